@@ -1,0 +1,1 @@
+"""Block sources, the thread pool and the kernels. Arrays only."""

@@ -1,0 +1,166 @@
+"""Cross-products and their factorisation in twice the working precision.
+
+Forming X'X squares the condition number. Carrying each number as a pair
+high + low (about 32 digits; Dekker 1971, Ogita, Rump and Oishi 2005) pays for
+that: the answer is that of the data as given, where QR would lose the condition
+number once. Unlike QR factors, the summaries still merge by addition.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .blocks import Block
+from .jit import (
+    NO_FLOATS,
+    NO_INDEX,
+    Floats,
+    In1,
+    In2,
+    Index1,
+    Out1,
+    Out2,
+    Table,
+    helper,
+    kernel,
+)
+from .panels import new_panel
+from .products import DEPTH, fill_panel
+from .simd import LANES, fill, fused_multiply_add, load, store
+
+Pair = tuple[Any, Any]  # high and low parts: floats, vectors or arrays
+
+
+def exact_products(block: Block, shift: Floats, *, with_target: bool) -> Pair:
+    """The upper triangle of G = Σ w z z', for z = [1, x - shift] and perhaps y."""
+    size = 1 + shift.size
+    high, low = np.zeros((2, size, size))
+    y = block.y if with_target else NO_FLOATS
+    panel, lanes = new_panel(size, DEPTH), np.empty((2, LANES))
+    _add_products(block.x, y, block.weight, NO_INDEX, shift, panel, lanes, high, low)
+    return high, low
+
+
+def eliminate(
+    gram: Pair, noise: Floats, least: Floats, kept: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Regress each column on the kept columns before it (Gram-Schmidt under G).
+
+    `kept` is 1 for the columns that may serve as regressors. It is cleared for a
+    column whose residual is no longer than `least`, or than the `noise` of the
+    columns involved.
+
+    Returns `unit`, whose column j combines the columns into j's residual, the
+    residual sums of squares, and the Cholesky factor R.
+    """
+    size = kept.size
+    unit, unit_low, upper = np.zeros((3, size, size))
+    residual, residual_low = np.zeros((2, size))
+    high, low = (np.ascontiguousarray(part.T) for part in gram)
+    _eliminate(
+        high, low, noise, least, kept, unit, unit_low, residual, residual_low, upper
+    )
+    return unit.T, residual, upper
+
+
+@helper
+def _two_sum(a: Any, b: Any) -> Pair:
+    rounded = a + b
+    part = rounded - a
+    return rounded, (a - (rounded - part)) + (b - part)
+
+
+@helper
+def add(a: Pair, b: Pair) -> Pair:
+    """a + b. This also merges two summaries."""
+    high, error = _two_sum(a[0], b[0])
+    return _two_sum(high, error + (a[1] + b[1]))
+
+
+@helper
+def _multiply(a: Pair, b: Pair) -> Pair:
+    high = a[0] * b[0]
+    return high, fused_multiply_add(a[0], b[0], -high) + (a[0] * b[1] + a[1] * b[0])
+
+
+@helper
+def _divide(a: Pair, b: Pair) -> Pair:
+    first = a[0] / b[0]
+    return _two_sum(first, add(a, _multiply((-first, 0.0), b))[0] / b[0])
+
+
+@kernel
+def _add_products(
+    x: Table,
+    y: In1,
+    weight: In1,
+    order: Index1,
+    shift: In1,
+    panel: Out2,
+    lanes: Out2,
+    high: Out2,
+    low: Out2,
+) -> None:
+    ones = shift.size
+    for start in range(0, x.shape[0], DEPTH):
+        count = min(DEPTH, x.shape[0] - start)
+        width = fill_panel(x, y, weight, order, start, count, shift, panel)
+        for j in range(ones):
+            for t in range(0, width, LANES):
+                store(panel, (j, t), load(panel, (j, t)) * load(panel, (ones, t)))
+        for i in range(ones + 1):
+            for j in range(i, ones + 1):
+                # The ones come first in G and last in the panel.
+                row_i, row_j = i - 1 if i else ones, j - 1 if j else ones
+                sums = errors = fill(0.0)
+                for t in range(0, width, LANES):
+                    a, b = load(panel, (row_i, t)), load(panel, (row_j, t))
+                    product = a * b
+                    sums, error = _two_sum(sums, product)
+                    errors = errors + (error + fused_multiply_add(a, b, 0.0 - product))
+                store(lanes, (0, 0), sums)
+                store(lanes, (1, 0), errors)
+                cell = high[i, j], low[i, j]
+                for lane in range(LANES):
+                    cell = add(cell, (lanes[0, lane], lanes[1, lane]))
+                high[i, j], low[i, j] = cell
+
+
+@kernel
+def _eliminate(
+    high: In2,
+    low: In2,
+    noise: In1,
+    least: In1,
+    kept: Out1,
+    unit: Out2,
+    unit_low: Out2,
+    residual: Out1,
+    residual_low: Out1,
+    upper: Out2,
+) -> None:
+    """G's lower triangle comes in, and `unit` goes out transposed."""
+    for j in range(kept.size):
+        unit[j, j] = 1.0
+        left = high[j, j], low[j, j]
+        for k in range(j):
+            if not kept[k]:
+                continue
+            overlap = 0.0, 0.0
+            for i in range(k + 1):
+                term = _multiply((unit[k, i], unit_low[k, i]), (high[j, i], low[j, i]))
+                overlap = add(overlap, term)
+            slope = _divide((-overlap[0], -overlap[1]), (residual[k], residual_low[k]))
+            left = add(left, _multiply(slope, overlap))
+            upper[k, j] = overlap[0] / math.sqrt(residual[k])
+            for i in range(k + 1):
+                term = _multiply(slope, (unit[k, i], unit_low[k, i]))
+                unit[j, i], unit_low[j, i] = add((unit[j, i], unit_low[j, i]), term)
+        residual[j], residual_low[j] = max(left[0], 0.0), left[1]
+        rounding = 0.0
+        for i in range(j + 1):
+            rounding += abs(unit[j, i]) * noise[i]
+        if math.sqrt(residual[j]) <= max(rounding, least[j]):
+            kept[j] = 0.0
+        upper[j, j] = math.sqrt(residual[j]) * kept[j]

@@ -1,0 +1,132 @@
+"""How kernels are compiled.
+
+A kernel is serial, releases the GIL and allocates nothing, so any thread may
+call it. Its annotations are its one signature: whatever the caller's arrays look
+like (read-only, strided, Fortran-ordered), it is compiled once, at first use.
+"""
+
+import functools
+import hashlib
+import inspect
+import logging
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, ParamSpec, TypeVar, cast, get_args
+
+import numba
+import numpy as np
+from numba import types
+from numba.core import event
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+# Inputs may be read-only. Only Table and Column may have any strides.
+Table = Annotated[Floats, types.Array(types.float64, 2, "A", readonly=True)]
+Column = Annotated[Floats, types.Array(types.float64, 1, "A", readonly=True)]
+In1 = Annotated[Floats, types.Array(types.float64, 1, "C", readonly=True)]
+In2 = Annotated[Floats, types.Array(types.float64, 2, "C", readonly=True)]
+In3 = Annotated[Floats, types.Array(types.float64, 3, "C", readonly=True)]
+Index1 = Annotated[Ints, types.Array(types.int64, 1, "C", readonly=True)]
+Index2 = Annotated[Ints, types.Array(types.int64, 2, "C", readonly=True)]
+Out1 = Annotated[Floats, types.float64[::1]]
+Out2 = Annotated[Floats, types.float64[:, ::1]]
+Out3 = Annotated[Floats, types.float64[:, :, ::1]]
+OutIndex1 = Annotated[Ints, types.int64[::1]]
+OutIndex2 = Annotated[Ints, types.int64[:, ::1]]
+
+NO_FLOATS: Floats = np.empty(0)
+NO_INDEX: Ints = np.empty(0, np.int64)
+
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+# Without reference counts, passing an array to a helper costs nothing.
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_log = logging.getLogger("oddsmith")
+
+# A child forked halfway through a compilation would inherit LLVM's locks.
+_compiling = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_compiling.acquire,
+        after_in_parent=_compiling.release,
+        after_in_child=_compiling.release,
+    )
+
+
+def kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile `function` at its first call, and cache it on disk if possible."""
+    compiled: Callable[P, R] | None = None
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        nonlocal compiled
+        if compiled is None:
+            with _compiling:
+                compiled = compiled or _compile(function)
+        return compiled(*args, **kwargs)
+
+    return call
+
+
+def helper(function: Callable[P, R]) -> Callable[P, R]:
+    """Mark `function` as callable from kernels, into which it is inlined."""
+    register_jitable(forceinline=True, **_OPTIONS)(function)
+    return function
+
+
+def scratch(*shape: int) -> Floats:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    size = 1
+    for extent in shape:
+        size *= extent
+    buffer = np.zeros(size + 8)
+    start = -buffer.__array_interface__["data"][0] % 64 // 8
+    return buffer[start : start + size].reshape(shape)
+
+
+def _compile(function: Callable[P, R]) -> Callable[P, R]:
+    signature = tuple(
+        _SCALARS.get(parameter.annotation) or get_args(parameter.annotation)[1]
+        for parameter in inspect.signature(function).parameters.values()
+    )
+    # Numba watches only the kernel's own file, and would keep running the old
+    # helpers of other files after an upgrade. The name is part of its cache key.
+    function.__qualname__ += f"_{_helpers_digest()}"
+    try:
+        dispatcher: Any = numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # no writable folder for the cache
+        dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    with event.install_listener("numba:compile", _Announcer()):
+        dispatcher.compile(signature)
+    dispatcher.disable_compile()
+    return cast(Callable[P, R], dispatcher)
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    """Numba calls this only when the cache lacks the kernel."""
+
+    announced = False
+
+    def on_start(self, _: object) -> None:
+        if not _Announcer.announced:
+            _Announcer.announced = True
+            _log.info("Compiling kernels for this machine. Later runs reuse them.")
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+@functools.cache
+def _helpers_digest() -> str:
+    digest = hashlib.sha256()
+    for name in ("jit", "simd", "panels", "elementary", "heap", "products", "scores"):
+        digest.update(Path(__file__).with_name(f"{name}.py").read_bytes())
+    return digest.hexdigest()[:8]

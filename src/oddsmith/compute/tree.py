@@ -1,0 +1,265 @@
+"""Exact neighbours in few dimensions: a k-d tree with tight boxes.
+
+The tree is complete, so node i has children 2i and 2i + 1 and needs no pointers.
+Pivots are medians of a small sample, which makes a split cost one pass. Points
+are stored by column, and a leaf is scanned a vector at a time.
+"""
+
+import numpy as np
+
+from . import threads
+from .blocks import Matrix, row_spans
+from .heap import Found, ascending, replace_largest
+from .jit import (
+    Floats,
+    In1,
+    In2,
+    In3,
+    Index2,
+    Ints,
+    Out1,
+    Out2,
+    Out3,
+    OutIndex1,
+    OutIndex2,
+    helper,
+    kernel,
+)
+from .simd import LANES, bits, fill, load, lowest_bit, multiply_add, store, total, where
+
+LEAF = 48  # the most points in a leaf of average size
+_SAMPLE = 63
+_SHARED_LEVELS = 6  # split level by level, until there is a subtree for every core
+
+
+class Tree:
+    """Searches the rows of x under the distance ‖(x - q) * scale‖."""
+
+    def __init__(self, x: Matrix, scale: Floats) -> None:
+        rows, columns = x.shape
+        self.scale = np.pad(scale, (0, -columns % LANES))
+        # The padding lets the last leaf be read in whole vectors.
+        self.points = np.zeros((columns, rows + LANES))
+        self.ids = np.arange(rows)
+
+        def copy(span: slice) -> None:
+            self.points[:, span] = x[span].T
+
+        threads.each(copy, row_spans(x))
+        leaves = 1 << ((rows - 1) // LEAF).bit_length()
+        self.edges = np.zeros((2 * leaves, 2), np.int64)  # each node's points
+        self.edges[1, 1] = rows
+        self.axis, self.pivot = np.zeros(leaves, np.int64), np.zeros(leaves)
+        self.boxes = np.zeros((2 * leaves, 2, self.scale.size))
+        top = min(_SHARED_LEVELS, max(0, leaves.bit_length() - 9))
+        for level in range(top + 1):
+            levels = 1 if level < top else leaves.bit_length() - 1 - top
+            nodes = range(1 << level, 2 << level)
+            threads.each(self._split, [(node, levels) for node in nodes])
+        for level in reversed(range(leaves.bit_length() - 1)):
+            children = self.boxes[2 << level : 4 << level]
+            parents = self.boxes[1 << level : 2 << level]
+            np.minimum(children[::2, 0], children[1::2, 0], out=parents[:, 0])
+            np.maximum(children[::2, 1], children[1::2, 1], out=parents[:, 1])
+
+    def _split(self, task: tuple[int, int]) -> None:
+        node, levels = task
+        first, last = self.edges[node]
+        _split_levels(
+            self.points,
+            self.ids,
+            self.scale,
+            node,
+            levels,
+            self.edges,
+            self.axis,
+            self.pivot,
+            self.boxes,
+            np.empty(_SAMPLE),
+            np.empty(last - first + 1, np.int64),
+        )
+
+    def leaves_of(self, queries: Floats) -> Ints:
+        """Where each query falls. Searching in that order keeps leaves in cache."""
+        node = np.ones(len(queries), np.int64)
+        start = np.arange(len(queries)) * queries.shape[1]
+        flat = queries.ravel()
+        # The last few levels would not pay for themselves.
+        for _ in range(self.axis.size.bit_length() - 4):
+            node = 2 * node + (
+                flat.take(start + self.axis.take(node)) >= self.pivot.take(node)
+            )
+        return node
+
+    def nearest(self, queries: Floats, count: int) -> Found:
+        """The `count` nearest rows to each query."""
+        padded = np.zeros((len(queries), self.scale.size))
+        padded[:, : queries.shape[1]] = queries
+        keys = np.full((len(queries), count), np.inf)
+        found = np.zeros(keys.shape, np.int64)
+        work = np.empty(64, np.int64), np.empty(64), np.empty(LANES)
+        _search(
+            self.points, self.edges, self.boxes, self.scale, padded, *work, keys, found
+        )
+        keys, found = ascending(keys, found)
+        return Found(keys, self.ids.take(found), keys[:, -1].copy())
+
+
+@helper
+def _choose_plane(
+    points: Out2, scale: In1, first: int, count: int, sample: Out1
+) -> tuple[int, float]:
+    """The column that spreads most in a sample of the node, and its median there."""
+    size = min(count, _SAMPLE if count > 1024 else 15)
+    step = count // size
+    first += (count - step * (size - 1)) // 2
+    axis, widest = 0, -1.0
+    for j in range(points.shape[0]):
+        linear = square = 0.0
+        for i in range(size):
+            value = (points[j, first + i * step] - points[j, first]) * scale[j]
+            linear += value
+            square += value * value
+        if square - linear * linear / size > widest:
+            axis, widest = j, square - linear * linear / size
+    for i in range(size):
+        sample[i] = points[axis, first + i * step]
+    pivot, best = sample[0], -1
+    for i in range(size):
+        below = 0
+        for other in range(size):
+            below += sample[other] < sample[i]
+        if best < below <= size // 2:
+            pivot, best = sample[i], below
+    return axis, pivot
+
+
+@helper
+def _partition(
+    points: Out2,
+    ids: OutIndex1,
+    axis: int,
+    pivot: float,
+    first: int,
+    count: int,
+    wrong: OutIndex1,
+) -> int:
+    """Move the points below the pivot to the front, and return how many went."""
+    values = points[axis, first : first + count]
+    below = equal = 0
+    for t in range(count):
+        below += values[t] < pivot
+        equal += values[t] == pivot
+    # Points on the plane stay together, unless that would unbalance the tree.
+    left = below if count - 2 * below < equal else below + equal
+    if not count <= 4 * left <= 3 * count:
+        left = min(max(count // 2, below), below + equal)
+    quota, misplaced = left - below, 0
+    for t in range(count):
+        tied = (values[t] == pivot) & (quota > 0)
+        quota -= tied
+        wrong[np.uint64(misplaced)] = first + t
+        misplaced += ((values[t] < pivot) | tied) != (t < left)
+    half = misplaced // 2
+    for i in range(half):
+        a, b = np.uint64(wrong[i]), np.uint64(wrong[half + i])
+        ids[a], ids[b] = ids[b], ids[a]
+        for j in range(points.shape[0]):
+            points[j, a], points[j, b] = points[j, b], points[j, a]
+    return left
+
+
+@kernel
+def _split_levels(
+    points: Out2,
+    ids: OutIndex1,
+    scale: In1,
+    root: int,
+    levels: int,
+    edges: OutIndex2,
+    axes: OutIndex1,
+    pivots: Out1,
+    boxes: Out3,
+    sample: Out1,
+    wrong: OutIndex1,
+) -> None:
+    """Split `levels` levels below `root`, and box the leaves that this reaches."""
+    for level in range(levels + 1):
+        for node in range(root << level, (root + 1) << level):
+            first, last = edges[node, 0], edges[node, 1]
+            if node >= axes.size:
+                for j in range(points.shape[0]):
+                    low, high = 1e300, -1e300  # an empty box; infinity would give NaN
+                    for t in range(first, last):
+                        low, high = min(low, points[j, t]), max(high, points[j, t])
+                    boxes[node, 0, j], boxes[node, 1, j] = low, high
+            elif level < levels:
+                middle = first
+                if last > first:
+                    axis, pivot = _choose_plane(
+                        points, scale, first, last - first, sample
+                    )
+                    middle += _partition(
+                        points, ids, axis, pivot, first, last - first, wrong
+                    )
+                    axes[node], pivots[node] = axis, pivot
+                edges[2 * node, 0], edges[2 * node, 1] = first, middle
+                edges[2 * node + 1, 0], edges[2 * node + 1, 1] = middle, last
+
+
+@helper
+def _box_distance(boxes: In3, node: int, queries: In2, q: int, scale: In1) -> float:
+    square = fill(0.0)
+    for j in range(0, scale.size, LANES):
+        query = load(queries, (q, j))
+        under, over = (
+            load(boxes, (node, 0, j)) - query,
+            query - load(boxes, (node, 1, j)),
+        )
+        gap = where(under < over, over, under)
+        gap = where(gap < 0.0, 0.0, gap) * load(scale, (j,))
+        square = multiply_add(gap, gap, square)
+    return total(square)  # type: ignore[no-any-return]
+
+
+@kernel
+def _search(
+    points: In2,
+    edges: Index2,
+    boxes: In3,
+    scale: In1,
+    queries: In2,
+    waiting: OutIndex1,
+    gaps: Out1,
+    lanes: Out1,
+    keys: Out2,
+    found: OutIndex2,
+) -> None:
+    """Go depth first, nearer child first; the other waits with its box's distance."""
+    leaves = edges.shape[0] // 2
+    for q in range(queries.shape[0]):
+        waiting[0], gaps[0], depth = 1, 0.0, 1
+        while depth:
+            depth -= 1
+            node, gap = waiting[depth], gaps[depth]
+            while node < leaves and gap < keys[q, 0]:
+                left = _box_distance(boxes, 2 * node, queries, q, scale)
+                right = _box_distance(boxes, 2 * node + 1, queries, q, scale)
+                node, gap = 2 * node + (right < left), min(left, right)
+                waiting[depth], gaps[depth] = node ^ 1, max(left, right)
+                depth += 1
+            if not gap < keys[q, 0]:
+                continue
+            last = edges[node, 1]
+            for t in range(edges[node, 0], last, LANES):
+                square = fill(0.0)
+                for j in range(points.shape[0]):
+                    difference = (load(points, (j, t)) - queries[q, j]) * scale[j]
+                    square = multiply_add(difference, difference, square)
+                nearer = bits(square < keys[q, 0]) & ((1 << min(last - t, LANES)) - 1)
+                store(lanes, (0,), square)
+                while nearer:
+                    lane = lowest_bit(nearer)
+                    nearer &= nearer - 1
+                    if lanes[lane] < keys[q, 0]:
+                        replace_largest(keys, found, q, lanes[lane], t + lane)

@@ -1,0 +1,52 @@
+"""The one error and the one warning that oddsmith raises about its input."""
+
+import difflib
+import os
+import sys
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from types import FrameType
+
+_PACKAGE = f"{Path(__file__).parent}{os.sep}"
+
+
+class InputError(ValueError):
+    """The data, formula or options cannot be used. The message gives the remedy."""
+
+
+class OddsmithWarning(UserWarning):
+    """The result stands, but it is not quite what was asked for."""
+
+
+def warn(message: str) -> None:
+    """Issue a warning that points at the caller's own line."""
+    level = 1
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, OddsmithWarning, stacklevel=level)
+
+
+def listed(names: Iterable[object], *, most: int = 8, word: str = "and") -> str:
+    """Quote names for a message: '"a", "b" and "c"'."""
+    quoted = [f'"{name}"' for name in names]
+    if len(quoted) > most:
+        quoted[most:] = [f"{len(quoted) - most:,} more"]
+    if len(quoted) < 2:
+        return "".join(quoted)
+    return f"{', '.join(quoted[:-1])} {word} {quoted[-1]}"
+
+
+def counted(number: float, noun: str) -> str:
+    """'1 row', '1,200 rows'."""
+    ending = "" if number == 1 else "es" if noun.endswith("s") else "s"
+    return f"{number:,.10g} {noun}{ending}"
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the likeliest intended name, or else all of them."""
+    folded = {option.casefold(): option for option in known}
+    if close := difflib.get_close_matches(name.casefold(), folded, n=1):
+        return f'Did you mean "{folded[close[0]]}"?'
+    return f"Choose from {listed(folded.values(), most=12, word='or')}."
