@@ -1,0 +1,1 @@
+"""The statistical methods. Arrays go in, and plain results come out."""

@@ -1,0 +1,118 @@
+"""Climbing a smooth objective by Newton and quasi-Newton steps.
+
+A Hessian costs several gradients or more. Between Hessians, the last one is
+corrected by the steps taken since (L-BFGS, with that Hessian as its seed).
+The caller decides when to ask for a new one, and when to stop.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ..compute.jit import Floats
+
+_MEMORY = 30
+
+
+class Point(NamedTuple):
+    theta: Floats
+    value: float
+    gradient: Floats
+    curvature: Floats | None = None  # minus the Hessian
+
+
+# Takes θ and whether the curvature is wanted.
+Objective = Callable[[Floats, bool], Point]
+
+
+class Ascent:
+    """The current point, and the step proposed from it."""
+
+    _inverse: tuple[Floats, float] | None
+
+    def __init__(
+        self,
+        objective: Objective,
+        theta: Floats,
+        curvature: Floats | None = None,
+        *,
+        approximate: bool = False,
+    ) -> None:
+        """`curvature` is a first guess. If `approximate`, so is the objective's."""
+        self._objective, self._approximate = objective, approximate
+        self._history: list[tuple[Floats, Floats, float]] = []
+        if curvature is not None:
+            self._upper = cholesky(curvature)
+        self._arrive(objective(theta, curvature is None))
+
+    def advance(self, *, curvature: bool) -> bool:
+        """Take the step, shortened until it gains. False if no length does."""
+        here, length = self.point, 1.0
+        rounding = 1e-11 * abs(here.value)
+        for _ in range(50):
+            there = self._objective(here.theta + length * self.step, curvature)
+            gain, expected = there.value - here.value, length * self.decrement
+            if gain >= 1e-4 * expected - rounding:
+                moved, change = there.theta - here.theta, here.gradient - there.gradient
+                if (product := float(moved @ change)) > 0:
+                    self._history = [
+                        *self._history[-_MEMORY:],
+                        (moved, change, product),
+                    ]
+                self._arrive(there)
+                return True
+            # The top of the parabola through what is known, within reason.
+            top = expected / (2 * (expected - gain)) if np.isfinite(gain) else 0.0
+            length *= min(max(top, 0.1), 0.5)
+        return False
+
+    @property
+    def inverse_root(self) -> tuple[Floats, float]:
+        """`inverse_root` of the point's curvature."""
+        if self._inverse is None:
+            assert self.point.curvature is not None
+            self._inverse = inverse_root(self.point.curvature)
+        return self._inverse
+
+    def _arrive(self, point: Point) -> None:
+        self.point = point
+        self._inverse = None
+        if point.curvature is not None:
+            self._upper = cholesky(point.curvature)
+            if not self._approximate:
+                self._history = []
+        direction, shares = point.gradient, []
+        for moved, change, product in reversed(self._history):
+            shares.append(moved @ direction / product)
+            direction = direction - shares[-1] * change
+        step = lapack.dpotrs(self._upper, direction)[0] if direction.size else direction
+        for moved, change, product in self._history:
+            step = step + (shares.pop() - change @ step / product) * moved
+        self.step: Floats = step
+        # Twice the gain that the step promises: a squared distance in standard errors.
+        self.decrement = float(point.gradient @ step)
+
+
+def cholesky(matrix: Floats) -> Floats:
+    """R with R'R = matrix, whose diagonal is raised as little as that takes."""
+    upper, failed = lapack.dpotrf(matrix.T)
+    lift = 1e-14
+    while failed and lift < 1e3:
+        diagonal = matrix.diagonal()
+        floor = np.where(diagonal > 0, diagonal, 1.0)
+        upper, failed = lapack.dpotrf(matrix + np.diag(lift * floor))
+        lift *= 100
+    return np.asarray(upper)
+
+
+def inverse_root(curvature: Floats) -> tuple[Floats, float]:
+    """L with L L' the inverse, and the worst variance inflation (inf if singular)."""
+    if not curvature.size:
+        return curvature, 1.0
+    upper, failed = lapack.dpotrf(curvature.T)
+    if failed:
+        return upper, np.inf
+    root = lapack.dtrtri(upper)[0]
+    return root, float((curvature.diagonal() * np.einsum("ij,ij->i", root, root)).max())

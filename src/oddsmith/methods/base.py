@@ -1,0 +1,112 @@
+"""What all methods share: names for messages, and predicting block by block."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, NoReturn, Protocol
+
+import numpy as np
+
+from ..compute import threads
+from ..compute.blocks import Block, Matrix, Source, as_floats, row_spans
+from ..compute.jit import Floats
+from ..errors import InputError
+
+LARGEST = 1e150  # beyond this a sum of squares overflows
+
+
+class Names(NamedTuple):
+    """The user's names for the columns of x and the classes. For messages only."""
+
+    columns: Sequence[str]
+    classes: Sequence[str] = ()
+
+
+class Classifier(Protocol):
+    @property
+    def prior(self) -> Floats:
+        """The class shares that the scores assume."""
+
+    def log_scores(self, x: Matrix) -> Floats:
+        """Log probabilities, up to a constant for each row: (K, n)."""
+
+
+class Regressor(Protocol):
+    def predict(self, x: Matrix) -> Floats:
+        """The prediction for each row: (n,)."""
+
+
+def by_blocks(score: Callable[[Floats], Floats], x: Matrix, count: int) -> Floats:
+    """Apply `score`, which gives (count, rows), to the blocks of x in parallel."""
+    spans = row_spans(x)
+    if len(spans) == 1:
+        return score(as_floats(x[:]))
+    out = np.empty((count, x.shape[0]))
+
+    def fill(span: slice) -> None:
+        out[:, span] = score(as_floats(x[span]))
+
+    threads.each(fill, spans)
+    return out
+
+
+def probabilities(scores: Floats) -> Floats:
+    """The softmax of each column of (K, n), in place. A NaN spoils its column."""
+
+    def normalise(span: slice) -> None:
+        part = scores[:, span]
+        with np.errstate(invalid="ignore"):
+            part -= part.max(axis=0)
+        np.exp(part, out=part)
+        part /= part.sum(axis=0)
+
+    threads.each(normalise, threads.spans(scores.shape[1], 1 + 65536 // len(scores)))
+    return scores
+
+
+def log_probabilities(scores: Floats) -> Floats:
+    """The logarithm of the softmax, accurate in both tails."""
+    with np.errstate(invalid="ignore"):
+        scores = scores - scores.max(axis=0)
+    others = np.exp(scores)
+    others[scores.argmax(axis=0), np.arange(scores.shape[1])] = 0
+    return np.asarray(scores - np.log1p(others.sum(axis=0)))
+
+
+def class_weights(source: Source, classes: int) -> tuple[Floats, Floats]:
+    """The number of rows in each class, and their total weight."""
+
+    def summarise(block: Block) -> Floats:
+        rows = np.bincount(block.y, minlength=classes).astype(float)
+        if block.weight.size:
+            return np.stack([rows, np.bincount(block.y, block.weight, classes)])
+        return np.stack([rows, rows])
+
+    rows, weight = source.reduce(summarise, threads.add)
+    return rows, weight
+
+
+def refuse_non_finite(source: Source, names: Names) -> NoReturn:
+    """Name the cell that made a summary or a score NaN or infinite."""
+
+    def find(block: Block) -> list[tuple[int, list[tuple[int, int, float]]]]:
+        cells = np.argwhere(~(np.abs(block.x) < LARGEST))[:1]
+        return [(len(block.x), [(i, j, block.x[i, j]) for i, j in cells])]
+
+    start = 0
+    for rows, cells in source.reduce(find, list.__iadd__):
+        for i, j, value in cells:
+            what, remedy = (
+                ("a missing value (NaN)", "Drop or fill such rows first.")
+                if np.isnan(value)
+                else ("infinity", "Drop such rows or replace the value.")
+                if np.isinf(value)
+                else (f"{value:.3g}, too large to square,", "Rescale the column.")
+            )
+            raise InputError(
+                f'Column "{names.columns[j]}" holds {what} at row index {start + i}. '
+                f"{remedy}"
+            )
+        start += rows
+    raise InputError(
+        "The numbers are too large to compute with: their squares overflow. "
+        "Rescale the target, the weights or the largest columns."
+    )

@@ -1,0 +1,127 @@
+"""Least squares: β minimises Σ w (y - offset - x'β)² + ridge ‖slopes‖²."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..compute.blocks import Matrix, Source
+from ..compute.jit import Floats
+from .base import Names
+from .linear import Linear
+from .moments import (
+    MOST_INFLATION,
+    Factor,
+    Moments,
+    aliased_notes,
+    checked_grams,
+    eligible_columns,
+    factor_exactly,
+    factor_quickly,
+    rough_centre,
+    summarise,
+    within_rounding,
+)
+
+_TINY_TABLE = 20_000  # rows × columns², up to which the exact route costs nothing
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class LeastSquaresFit:
+    linear: Linear
+    n: float  # rows, or their total weight if the weights are frequencies
+    df_residual: float
+    rss: float
+    effects: Floats  # (p,): the sum of squares that each column adds in its turn
+    total: float  # the sum of squares about the mean, or about zero with no intercept
+    log_weight: float  # Σ log w for precision weights, and otherwise 0
+    frequency: bool
+    ridge: float
+    notes: tuple[str, ...]
+
+    @property
+    def sigma(self) -> float:
+        return (self.rss / self.df_residual) ** 0.5 if self.df_residual > 0 else np.nan
+
+    def predict(self, x: Matrix) -> Floats:
+        return np.asarray(self.linear.scores(x)[0])
+
+
+def fit_least_squares(
+    source: Source,
+    names: Names,
+    *,
+    intercept: bool = True,
+    frequency: bool = False,
+    ridge: float = 0.0,
+    moments: Moments | None = None,
+) -> LeastSquaresFit:
+    """Weights are relative precisions, as in R, or with `frequency` repeated rows.
+
+    `moments`, from `summarise_least_squares`, saves reading the source.
+    """
+    moments = moments or summarise_least_squares(source, intercept=intercept)
+    gram = checked_grams(moments, source, names)[0]
+    factor = _factor(source, gram, moments.shift, intercept, ridge)
+
+    beta = -factor.unit[None, :-1, -1]
+    beta[0, 0] += factor.shift[-1]
+    whitener = factor.whitener[:-1]
+    effects = factor.upper[1:-1, -1] ** 2
+    rss = float(factor.residual[-1])
+    total = rss + float(effects.sum())
+    used: float = whitener.shape[1]
+    if ridge:
+        rss = max(rss - ridge * float(beta[0, 1:] @ beta[0, 1:]), 0.0)
+        used -= ridge * float((whitener[1:] ** 2).sum())  # the hat matrix's trace
+    n = float(gram[0, 0] if frequency else moments.rows[0])
+    notes = aliased_notes(factor, names)
+    if ridge or n <= used:
+        root = whitener[:, :0]
+        if not ridge:
+            notes += (
+                "There are no more rows than coefficients, so no errors can be "
+                "estimated.",
+            )
+    else:
+        root = whitener * (rss / (n - used)) ** 0.5
+        if rss <= 1e-26 * total:
+            notes += (
+                "The fit is perfect up to rounding, so its errors and tests mean "
+                "little.",
+            )
+    linear = Linear(
+        factor.shift[:-1], factor.kept[:-1], np.ascontiguousarray(beta), root[None]
+    )
+    log_weight = 0.0 if frequency else moments.log_weight
+    return LeastSquaresFit(
+        linear, n, n - used, rss, effects, total, log_weight, frequency, ridge, notes
+    )
+
+
+def summarise_least_squares(
+    source: Source, shift: Floats | None = None, *, intercept: bool = True
+) -> Moments:
+    if not intercept:
+        shift = np.zeros(source.shape[1] + 1)
+    return summarise(
+        source, rough_centre(source, target=True) if shift is None else shift
+    )
+
+
+def _factor(
+    source: Source, gram: Floats, shift: Floats, intercept: bool, ridge: float
+) -> Factor:
+    """Factor [1, x, y], so that y's column holds the whole answer."""
+    rows, columns = source.shape
+    eligible = eligible_columns(columns + 1, intercept=intercept)
+    eligible[-1] = False
+    if rows * columns**2 > _TINY_TABLE:
+        penalised = gram + np.diag(np.r_[0, [ridge] * columns, 0]) if ridge else gram
+        factor = factor_quickly(penalised, shift, eligible)
+        if (
+            factor is not None
+            and gram[-1, -1] <= MOST_INFLATION * factor.residual[-1]
+            and not within_rounding(factor, source, gram[0, 0])
+        ):
+            return factor
+    return factor_exactly(source, gram, shift, eligible, ridge=ridge)

@@ -1,0 +1,63 @@
+"""Linear scores with their covariance: what every regression returns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..compute.blocks import Matrix
+from ..compute.jit import Bools, Floats
+from ..compute.scores import linear_scores
+from .base import by_blocks
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Linear:
+    """T scores βₜ · [1, x - shift].
+
+    Everything stays about the shift. With a timestamp among the columns, the
+    intercept at zero is huge, and predicting from it would cancel most digits.
+    """
+
+    shift: Floats  # (p,)
+    kept: Bools  # (1 + p,): False for an aliased column or an absent intercept
+    beta: Floats  # (T, 1 + p), zero where not kept
+    root: Floats  # (T, 1 + p, r): root root' is the covariance; r = 0 if there is none
+
+    @property
+    def estimate(self) -> Floats:
+        """The coefficients of [1, x]: (T, 1 + p), NaN where not kept."""
+        return np.where(self.kept, self.about_zero(self.beta), np.nan)
+
+    @property
+    def std_error(self) -> Floats:
+        root = self.about_zero(self.root)
+        error = np.sqrt(np.einsum("tjr,tjr->tj", root, root))
+        return np.where(self.kept & (root.size > 0), error, np.nan)
+
+    @property
+    def covariance(self) -> Floats:
+        """Of the flattened estimate."""
+        root = self.about_zero(self.root).reshape(self.beta.size, -1)
+        known = np.isfinite(self.std_error).ravel()
+        return np.where(np.outer(known, known), root @ root.T, np.nan)
+
+    def about_zero(self, values: Floats) -> Floats:
+        """Turn coefficients (T, 1 + p, ...) about the shift into ones about zero."""
+        values = values.copy()
+        values[:, 0] -= np.einsum("j,tj...->t...", self.shift, values[:, 1:])
+        return values
+
+    def scores(self, x: Matrix, *, baseline: bool = False) -> Floats:
+        """(T, n), after a row of zeros if `baseline`."""
+        beta = (
+            np.vstack([np.zeros(self.kept.size), self.beta]) if baseline else self.beta
+        )
+        return by_blocks(
+            lambda block: linear_scores(block, self.shift, beta), x, len(beta)
+        )
+
+    def design(self, x: Floats) -> Floats:
+        """[1, x - shift]: (n, 1 + p)."""
+        z = np.ones((len(x), self.kept.size))
+        np.subtract(x, self.shift, out=z[:, 1:])
+        return z

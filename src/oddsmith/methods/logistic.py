@@ -1,0 +1,252 @@
+"""Logistic regression for two classes or more, by maximum likelihood."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..compute.blocks import Block, Mapped, Matrix, Rows, Source, with_columns
+from ..compute.jit import Floats
+from ..compute.likelihood import log_likelihood
+from ..errors import InputError, counted, listed
+from .base import LARGEST, Names, class_weights, refuse_non_finite
+from .coordinates import Coordinates
+from .firth import climb_firth
+from .likelihood import Likelihood
+from .linear import Linear
+from .moments import (
+    aliased_notes,
+    checked_grams,
+    eligible_columns,
+    factor_exactly,
+    factor_quickly,
+    factorise,
+    rough_centre,
+    summarise,
+    within_rounding,
+)
+from .newton import Guess, Outcome, maximise, stratified_sample, warm_start
+from .separation import Separation, simplest
+
+MOST_COEFFICIENTS = 10_000  # their Hessian takes 800 MB
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class LogisticFit:
+    linear: Linear  # a row for each class but the first, against the first
+    counts: Floats  # (K,): each class's weight
+    log_likelihood: float
+    null_log_likelihood: float
+    steps: int
+    firth: bool
+    separation: str  # "complete", "quasi-complete", or "" if none was found
+    ridge: float
+    notes: tuple[str, ...]
+
+    @property
+    def prior(self) -> Floats:
+        return self.counts / float(self.counts.sum())
+
+    def log_scores(self, x: Matrix) -> Floats:
+        return self.linear.scores(x, baseline=True)
+
+
+def fit_logistic(
+    source: Source,
+    names: Names,
+    *,
+    intercept: bool = True,
+    ridge: float = 0.0,
+    firth: bool = False,
+) -> LogisticFit:
+    """Weights are repeated rows. Separated data get Firth's estimate, and a note.
+
+    `ridge` subtracts ridge ‖slopes‖² / 2 from the log-likelihood.
+    """
+    classes, columns = len(names.classes), source.shape[1]
+    _check_options(classes, columns, ridge, firth)
+    rows, counts = class_weights(source, classes)
+    unit = float(counts.sum() / rows.sum())
+    sample = None if firth else stratified_sample(source, rows)
+    space, reach, notes = _coordinates(source, sample, names, intercept, ridge)
+    null = np.zeros((classes - 1, 1 + columns))
+    null[:, 0] = np.log(counts[1:] / counts[0]) * intercept
+
+    outcome, separated = None, None
+    if not firth:
+        guess = Guess(space.theta(null, space.shift))
+        if sample is not None and not space.whitening:
+            guess = warm_start(space.likelihood, sample, guess.theta, reach)
+        outcome = maximise(space.likelihood, guess, unit)
+        if not np.abs(outcome.ascent.point.gradient).max(initial=0) < LARGEST:
+            refuse_non_finite(source, names)
+        if not (ridge or outcome.separated or _root(outcome, 1e9) is not None):
+            space, outcome = _again_whitened(source, space, outcome, unit)
+        if separated := outcome.separated:
+            notes += (_separation_note(space, separated, reach, names),)
+    if outcome is None or separated:
+        outcome = climb_firth(space.likelihood, space.theta(null, space.shift), unit)
+
+    point = outcome.ascent.point
+    root = np.empty((point.theta.size, 0)) if ridge else _root(outcome, 1e13)
+    if root is None or not outcome.converged:
+        raise InputError(
+            "Logistic regression did not converge, so there is no estimate to show. "
+            "The classes are nearly separated, or some values are extreme. Look for "
+            "codes such as 999999999 that stand for missing, or set a ridge penalty."
+        )
+    beta = space.beta(point.theta + outcome.ascent.step)
+    linear = Linear(space.shift, space.kept, beta, space.beta(root))
+    firth = firth or separated is not None
+    return LogisticFit(
+        linear,
+        counts,
+        _log_likelihood(source, linear) if ridge or firth else point.value,
+        _null_log_likelihood(source, counts, null[:, 0], intercept, unit),
+        outcome.steps,
+        firth,
+        ""
+        if separated is None
+        else "complete"
+        if separated.complete
+        else "quasi-complete",
+        ridge,
+        notes,
+    )
+
+
+def _check_options(classes: int, columns: int, ridge: float, firth: bool) -> None:
+    if ridge and firth:
+        raise InputError(
+            "Firth's estimate and a ridge penalty cannot be combined. Choose one."
+        )
+    if (count := (classes - 1) * (1 + columns)) > MOST_COEFFICIENTS:
+        raise InputError(
+            f"Logistic regression for {classes} classes and "
+            f"{counted(columns, 'column')} "
+            f"has {count:,} coefficients, and the limit is {MOST_COEFFICIENTS:,}. "
+            "Use LDA, or fewer columns or classes."
+        )
+
+
+def _coordinates(
+    source: Source, sample: Rows | None, names: Names, intercept: bool, ridge: float
+) -> tuple[Coordinates, Floats, tuple[str, ...]]:
+    """Find the aliased columns. Also returns each column's reach, and the notes."""
+    classes, columns = len(names.classes), source.shape[1]
+    shift = rough_centre(source) if intercept else np.zeros(columns)
+    eligible = eligible_columns(columns, intercept=intercept)
+    penalty = _ridge_penalty(classes, columns, intercept) * ridge if ridge else None
+    plain = Coordinates(Likelihood(source, classes, shift, eligible, penalty))
+    if sample is not None:
+        # Columns that are independent in the sample are so in the whole.
+        moments = summarise(sample, shift)
+        if np.isfinite(gram := moments.products.grams()[0]).all():
+            factor = factor_quickly(gram, shift, eligible)
+            if (
+                factor
+                and factor.kept[1:].all()
+                and not within_rounding(factor, sample, gram[0, 0])
+            ):
+                return plain, moments.products.reach, ()
+    moments = summarise(source, shift)
+    gram, reach = checked_grams(moments, source, names)[0], moments.products.reach
+    if ridge:
+        return plain, reach, ()
+    factor = factorise(source, gram, shift, eligible)
+    if factor.fast or factor_quickly(gram, shift, factor.kept):
+        space = Coordinates(Likelihood(source, classes, shift, factor.kept))
+    else:
+        space = Coordinates.whitened(source, classes, factor)
+    return space, reach, aliased_notes(factor, names)
+
+
+def _ridge_penalty(classes: int, columns: int, intercept: bool) -> Floats:
+    """With many classes, penalise about their mean, so the baseline does not matter."""
+    between = np.eye(classes - 1) - (classes > 2) / classes
+    return np.asarray(np.kron(between, np.diag([0.0] * intercept + [1.0] * columns)))
+
+
+def _root(outcome: Outcome, most_inflation: float) -> Floats | None:
+    """The covariance's root, if the climb ended where it can be had accurately."""
+    if not outcome.converged or outcome.ascent.point.curvature is None:
+        return None
+    root, inflation = outcome.ascent.inverse_root
+    return root if inflation < most_inflation else None
+
+
+def _again_whitened(
+    source: Source, space: Coordinates, outcome: Outcome, unit: float
+) -> tuple[Coordinates, Outcome]:
+    """Go on in coordinates that suit the rows which are still in doubt."""
+    beta = space.beta(outcome.ascent.point.theta)
+
+    def by_doubt(block: Block) -> Block:
+        p = log_likelihood(block, space.shift, beta, probabilities=True)[2]
+        return block._replace(weight=block.weights() * (p * (1 - p)).sum(axis=0))
+
+    doubtful = Mapped(source, by_doubt, source.shape[1], rounding=0.0)
+    gram = summarise(doubtful, space.shift).products.grams()[0]
+    if not gram[0, 0] > 0:
+        return space, outcome
+    factor = factor_exactly(doubtful, gram, space.shift, space.kept)
+    if not np.array_equal(factor.kept, space.kept):
+        return space, outcome
+    better = Coordinates.whitened(source, len(beta) + 1, factor)
+    return better, maximise(
+        better.likelihood, Guess(better.theta(beta, space.shift)), unit
+    )
+
+
+def _log_likelihood(source: Source, linear: Linear) -> float:
+    return source.reduce(
+        lambda block: log_likelihood(block, linear.shift, linear.beta)[0], float.__add__
+    )
+
+
+def _null_log_likelihood(
+    source: Source, counts: Floats, log_odds: Floats, intercept: bool, unit: float
+) -> float:
+    """Of the model with only the intercept and the offset, as far as given."""
+    if not source.peek(1).offset.size:
+        shares = (
+            counts / counts.sum()
+            if intercept
+            else np.full(len(counts), 1 / len(counts))
+        )
+        return float(counts @ np.log(shares))
+    bare = with_columns(source, lambda x: x[:, :0], 0)
+    likelihood = Likelihood(bare, len(counts), np.empty(0), np.array([True]))
+    if not intercept:
+        return likelihood(log_odds, False).value
+    return maximise(likelihood, Guess(log_odds), unit).ascent.point.value
+
+
+def _separation_note(
+    space: Coordinates, found: Separation, reach: Floats, names: Names
+) -> str:
+    if not space.whitening:
+        found = simplest(space.likelihood, found)
+    direction = space.beta(space.likelihood.theta(found.direction))
+    size = np.abs(direction[:, 1:]).max(axis=0) * reach
+    columns = [
+        names.columns[j] for j in np.flatnonzero(size > 1e-5 * size.max()).tolist()
+    ]
+    by = listed(columns) if len(columns) == 1 else f"a combination of {listed(columns)}"
+    if found.complete:
+        effect = f"tells the classes {listed(names.classes)} apart perfectly"
+    else:
+        ruled_out = _ruled_out(found.excluded, names.classes)
+        effect = f"rules out {ruled_out}"
+    return (
+        f"Separation: {by} {effect}, so no maximum-likelihood estimate exists. "
+        "These are Firth's estimates, which are finite."
+    )
+
+
+def _ruled_out(excluded: Floats, classes: Sequence[str]) -> str:
+    parts = [
+        f'class "{classes[k]}" in {counted(excluded[k], "row")}'
+        for k in np.flatnonzero(excluded).tolist()
+    ]
+    return ", ".join(parts[:4]) + (", and more" if len(parts) > 4 else "")

@@ -1,0 +1,228 @@
+"""The mergeable summary of least squares and the discriminants, and its factor.
+
+The fast route is a Cholesky factor of the shifted cross-products. It loses as
+many digits as the worst column's variance inflation has, so it checks that, and
+hands over to the exact route when too few would be left.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ..compute import exact
+from ..compute.blocks import Block, Source
+from ..compute.jit import NO_FLOATS, Bools, Floats
+from ..compute.products import Group, Products, by_class, cross_products
+from ..errors import InputError, listed
+from .base import Names, refuse_non_finite
+
+MOST_INFLATION = 1e6  # leaves ten digits
+_SMALLEST = 1e-140  # below this a sum of squares loses digits to underflow
+# What is left of a column after the others, as a share of its spread, below which
+# it is aliased however precisely it was stored. NIST's Filip leaves 5e-8.
+_ALIASED = 1e-10
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Moments:
+    """G = Σ w z z' for z = [1, x - shift], by class or with the target appended."""
+
+    shift: Floats  # (q,)
+    products: Products
+    rows: Floats  # (groups,)
+    log_weight: float  # Σ log w
+
+    def merge(self, other: "Moments") -> "Moments":
+        """Add a summary that has the same shift. This one must not be used again."""
+        products = self.products.merge(other.products)
+        log_weight = self.log_weight + other.log_weight
+        return Moments(self.shift, products, self.rows + other.rows, log_weight)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Factor:
+    """G reduced column by column, each regressed on the kept columns before it."""
+
+    shift: Floats  # (q,)
+    kept: Bools  # (1 + q,): neither aliased nor excluded
+    unit: Floats  # (1 + q, 1 + q): column j combines the columns into j's residual
+    residual: Floats  # (1 + q,): each residual's sum of squares
+    upper: Floats  # (1 + q, 1 + q): R, with R'R = G on the kept columns
+    fast: bool
+
+    @property
+    def whitener(self) -> Floats:
+        """W, of shape (1 + q, rank), with W'GW = I. W W' is the inverse of G."""
+        return self.unit[:, self.kept] / np.sqrt(self.residual[self.kept])
+
+
+def rough_centre(source: Source, *, target: bool = False) -> Floats:
+    """A median of a few rows. It resists outliers, and zeroes a constant exactly."""
+    block = source.peek(15)
+    values = np.column_stack([block.x, response(block)]) if target else block.x
+    return np.array(np.sort(values, axis=0)[len(values) // 2])
+
+
+def response(block: Block) -> Floats:
+    return block.y - block.offset if block.offset.size else block.y
+
+
+def summarise(
+    source: Source, shift: Floats, *, classes: int = 0, pooled: bool = False
+) -> Moments:
+    """Read the source once. A shift longer than x appends the target."""
+
+    def of_block(block: Block) -> Moments:
+        log_weight = float(np.log(block.weight).sum()) if block.weight.size else 0.0
+        if classes:
+            groups = by_class(block, classes)
+            products = cross_products(block.x, shift, groups, classes, pooled=pooled)
+            rows = np.bincount(block.y, minlength=classes).astype(float)
+        else:
+            y = response(block) if shift.size > block.x.shape[1] else NO_FLOATS
+            products = cross_products(block.x, shift, [(0, Group(block.weight))], y=y)
+            rows = np.array([float(len(block.y))])
+        return Moments(shift, products, rows, log_weight)
+
+    return source.reduce(of_block, Moments.merge)
+
+
+def checked_grams(moments: Moments, source: Source, names: Names) -> Floats:
+    """Each group's G, once it is clear that the data could be squared."""
+    grams, reach = moments.products.grams(), moments.products.reach
+    if not np.isfinite(grams).all():
+        refuse_non_finite(source, names)
+    if (
+        reach.min(initial=1.0) < _SMALLEST
+        and (tiny := (reach > 0) & (reach < _SMALLEST)).any()
+    ):
+        columns = [
+            [*names.columns, "the target"][j] for j in np.flatnonzero(tiny).tolist()
+        ]
+        raise InputError(
+            f"The values of {listed(columns)} differ by less than {_SMALLEST:g}, "
+            "too little to square. Rescale them."
+        )
+    return grams
+
+
+def factor_quickly(
+    gram: Floats, shift: Floats, eligible: Bools, size: Floats | None = None
+) -> Factor | None:
+    """The factor on the eligible columns, or None if it would not be accurate.
+
+    `size` is the diagonal from which `gram` was got by subtraction, if it was.
+    """
+    size = gram.diagonal() if size is None else size
+    kept = eligible & (size > 0)  # a constant is exactly zero after the shift
+    # Unit rows stand in for the other columns, which saves picking the rest out.
+    others = np.flatnonzero(~kept)
+    square = gram.copy()
+    square[others] = square[:, others] = 0
+    square[others, others] = 1
+    upper, failed = lapack.dpotrf(square.T, overwrite_a=True)
+    if failed:
+        return None
+    inverse = lapack.dtrtri(upper)[0]
+    inflation = size * np.einsum("ij,ij->i", inverse, inverse) * kept
+    if not inflation.max() < MOST_INFLATION:
+        return None
+    root = upper.diagonal()
+    unit, residual = inverse * root, root * root
+    if others.size:
+        effects = inverse.T @ (gram[:, others] * kept[:, None])
+        unit[:, others] -= inverse @ effects
+        residual[others] = gram[others, others] - (effects * effects).sum(axis=0)
+        upper[:, others] = effects
+    return Factor(shift, kept, unit, residual, upper, fast=True)
+
+
+def factor_exactly(
+    source: Source,
+    gram: Floats,
+    shift: Floats,
+    eligible: Bools,
+    *,
+    ridge: float = 0.0,
+    size: Floats | None = None,
+) -> Factor:
+    """Read the source again and factor in doubled precision, finding aliased columns.
+
+    `gram` is the fast route's, and tells each column's spread and size. `size`
+    overrides the latter where the source has been centred.
+    """
+    total, columns = gram[0, 0], source.shape[1]
+    mean = gram[0, 1:] / total
+    spread = np.sqrt(np.maximum(gram.diagonal()[1:] - total * mean**2, 0))
+    centre = shift + mean
+    if size is None:
+        size = np.hypot(spread, centre * np.sqrt(total))
+    noise = np.zeros(1 + shift.size)
+    noise[1 : 1 + columns] = size[:columns] * source.rounding
+    # Subtraction is exact only among close numbers, so only those are shifted.
+    shift = np.where(np.abs(shift) * np.sqrt(total) > 1e3 * spread, shift, 0.0)
+    with_target = shift.size > columns
+
+    def of_block(block: Block) -> exact.Pair:
+        if with_target:
+            block = block._replace(y=response(block))
+        return exact.exact_products(block, shift, with_target=with_target)
+
+    products = source.reduce(of_block, exact.add)
+    if ridge:
+        penalty = np.diag(np.r_[0, [ridge] * columns, [0] * with_target])
+        products = exact.add(products, (penalty, 0.0))
+    kept = eligible.astype(float)
+    least = np.r_[0, _ALIASED * spread]
+    unit, residual, upper = exact.eliminate(products, noise, least, kept)
+    return Factor(shift, kept > 0, unit, residual, upper, fast=False)
+
+
+def within_rounding(factor: Factor, source: Source, total: float) -> bool:
+    """Whether a kept column's residual is near the error with which it was stored."""
+    columns = source.shape[1]
+    size = np.abs(factor.shift[:columns]) * total**0.5
+    size += np.sqrt(np.einsum("ij,ij->j", factor.upper, factor.upper))[1 : 1 + columns]
+    noise = (size * source.rounding) @ np.abs(factor.unit[1 : 1 + columns])
+    return bool((factor.kept & (factor.residual <= noise**2)).any())
+
+
+def factorise(source: Source, gram: Floats, shift: Floats, eligible: Bools) -> Factor:
+    """The factor by the fast route if that is accurate, and else by the exact one."""
+    factor = factor_quickly(gram, shift, eligible)
+    if factor is None or within_rounding(factor, source, gram[0, 0]):
+        return factor_exactly(source, gram, shift, eligible)
+    return factor
+
+
+def eligible_columns(count: int, *, intercept: bool = True) -> Bools:
+    """A mask over [1, x] that allows every column, and the ones if wanted."""
+    eligible = np.ones(1 + count, bool)
+    eligible[0] = intercept
+    return eligible
+
+
+def aliased_notes(factor: Factor, names: Names) -> tuple[str, ...]:
+    """A sentence for each column that was left out, naming what it repeats."""
+    kept = factor.kept[1 : 1 + len(names.columns)]
+    if kept.all():
+        return ()
+    first = 1 if factor.kept[0] else 0
+    length = np.sqrt((factor.upper[first:] ** 2).sum(axis=0))
+    notes = []
+    aliased = np.flatnonzero(~kept)
+    for j in aliased[:10]:
+        share = np.abs(factor.unit[1 : 1 + j, 1 + j]) * length[1 : 1 + j]
+        partners = [
+            names.columns[i]
+            for i in np.flatnonzero(share > 1e-6 * length[1 + j]).tolist()
+        ]
+        cause = f"a combination of {listed(partners)}" if partners else "constant"
+        notes.append(
+            f'"{names.columns[j]}" is aliased and has no estimate: it is {cause}.'
+        )
+    if aliased.size > 10:
+        rest = listed(names.columns[j] for j in aliased[10:])
+        notes.append(f"Also aliased: {rest}.")
+    return tuple(notes)

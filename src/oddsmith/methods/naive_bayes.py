@@ -1,0 +1,161 @@
+"""Naive Bayes: within a class, the predictors are taken to be independent.
+
+A number is Gaussian, with divisor nₖ - 1. A category has its share in the class.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..compute.blocks import Block, Matrix, Source
+from ..compute.jit import Floats, Ints
+from ..errors import InputError, counted, listed
+from .base import Names, by_blocks, refuse_non_finite
+
+# Stands for log 0, as the limit of ever less smoothing. A row that every class
+# rules out then goes to the class that rules it out least often.
+_LOG_NEVER = -1000.0
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class NaiveBayesFit:
+    counts: Floats  # (K,)
+    prior: Floats  # (K,)
+    levels: Ints  # (p,): how many each column has; 0 for a number
+    means: Floats  # (K, numeric columns)
+    deviations: Floats  # (K, numeric columns); inf for a constant that is left out
+    shares: Floats  # (K, all levels): P(level | class), column after column
+    notes: tuple[str, ...]
+
+    def log_scores(self, x: Matrix) -> Floats:
+        numeric, coded = np.flatnonzero(self.levels == 0), np.flatnonzero(self.levels)
+        starts = np.cumsum(self.levels) - self.levels
+        used = np.isfinite(self.deviations[0])
+        constant = np.log(self.prior) - np.log(self.deviations[:, used]).sum(axis=1)
+        never = np.broadcast_to(
+            _LOG_NEVER - np.log(self.counts)[:, None], self.shares.shape
+        )
+        log_shares = np.log(self.shares, out=never.copy(), where=self.shares > 0)
+        log_shares[:, ~self.shares.any(axis=0)] = 0  # a level never seen says nothing
+
+        def score(block: Floats) -> Floats:
+            out = np.empty((len(constant), len(block)))
+            values = block[:, numeric] if coded.size else block
+            with np.errstate(over="ignore", invalid="ignore"):
+                for k, (mean, deviation) in enumerate(
+                    zip(self.means, self.deviations, strict=True)
+                ):
+                    z = (values - mean) / deviation
+                    out[k] = constant[k] - np.einsum("ij,ij->i", z, z) / 2
+            for j in coded:
+                out += log_shares[:, starts[j] + block[:, j].astype(np.int64)]
+            return out
+
+        return by_blocks(score, x, len(constant))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Summary:
+    counts: Floats  # (K, 1)
+    means: Floats  # (K, numeric), less the first row of all
+    squares: Floats  # (K, numeric), about the means
+    tallies: Floats  # (K, all levels)
+
+    def merge(self, other: "_Summary") -> "_Summary":
+        """Chan, Golub and LeVeque's update, in which nothing cancels."""
+        counts = self.counts + other.counts
+        share = np.divide(
+            other.counts, counts, out=np.zeros_like(counts), where=counts > 0
+        )
+        gap = other.means - self.means
+        squares = self.squares + other.squares + gap**2 * self.counts * share
+        return _Summary(
+            counts, self.means + gap * share, squares, self.tallies + other.tallies
+        )
+
+
+def fit_naive_bayes(
+    source: Source,
+    names: Names,
+    *,
+    levels: Sequence[int] | None = None,
+    prior: Floats | None = None,
+    smoothing: float = 0.0,
+    mle: bool = False,
+) -> NaiveBayesFit:
+    """A column with `levels` holds codes from 0. `smoothing` is added to each count."""
+    classes = len(names.classes)
+    sizes = np.array(levels if levels is not None else [0] * source.shape[1], np.int64)
+    numeric = np.flatnonzero(sizes == 0)
+    shift = source.peek(1).x[0, numeric]
+    with np.errstate(over="ignore", invalid="ignore"):
+        summary = source.reduce(
+            lambda b: _summarise(b, classes, sizes, shift), _Summary.merge
+        )
+    if not np.isfinite(summary.squares).all():
+        refuse_non_finite(source, names)
+    counts, means = summary.counts[:, 0], summary.means + shift
+    if numeric.size and counts.min() <= 1:
+        raise InputError(
+            f'Cannot fit naive Bayes: class "{names.classes[int(counts.argmin())]}" '
+            "has "
+            f"{counted(counts.min(), 'row')}, and a variance needs at least 2. Drop "
+            "or merge that class."
+        )
+    deviations = np.sqrt(summary.squares / (summary.counts - (0 if mle else 1)))
+    flat = deviations <= 1e-14 * np.abs(means)
+    constant = flat.all(axis=0) & (np.ptp(means, axis=0) <= 1e-14 * np.abs(means[0]))
+    for k, j in np.argwhere(flat & ~constant)[:1]:
+        name = names.columns[numeric[j]]
+        raise InputError(
+            f'Cannot fit naive Bayes: "{name}" is constant within class '
+            f'"{names.classes[k]}", so it has no variance there. Drop it, or treat it '
+            f"as categories, as C({name})."
+        )
+    deviations[:, constant] = np.inf
+    shares = (summary.tallies + smoothing) / (
+        summary.counts + smoothing * np.repeat(sizes, sizes)
+    )
+    notes = []
+    if constant.any():
+        notes.append(
+            "Left out for being constant: "
+            f"{listed(names.columns[j] for j in numeric[constant])}."
+        )
+    if (
+        gaps := np.unique(
+            np.repeat(np.arange(sizes.size), sizes)[(shares == 0).any(axis=0)]
+        )
+    ).size:
+        notes.append(
+            f"Some level of {listed(names.columns[j] for j in gaps)} never occurs in "
+            "some "
+            "class, which then gets probability 0. Set smoothing to soften that."
+        )
+    prior = counts / counts.sum() if prior is None else prior
+    return NaiveBayesFit(counts, prior, sizes, means, deviations, shares, tuple(notes))
+
+
+def _summarise(block: Block, classes: int, sizes: Ints, shift: Floats) -> _Summary:
+    weight = block.weights()
+    counts = np.bincount(block.y, weight, classes).astype(float)
+    means, squares = np.zeros((2, classes, shift.size))
+    values = block.x[:, sizes == 0] if sizes.any() else block.x
+    for k in np.flatnonzero(counts):
+        rows = np.flatnonzero(block.y == k)
+        z, w = values[rows] - shift, weight[rows]
+        first = z[0].copy()
+        z -= first  # so that a constant gives exactly zero
+        means[k] = w @ z / counts[k]
+        z -= means[k]
+        squares[k], means[k] = w @ (z * z), means[k] + first
+    tallies: list[NDArray[Any]] = [np.empty((classes, 0))]
+    for j in np.flatnonzero(sizes):
+        cell = block.y * sizes[j] + block.x[:, j].astype(np.int64)
+        tallies.append(
+            np.bincount(cell, weight, classes * sizes[j]).reshape(classes, -1)
+        )
+    return _Summary(counts[:, None], means, squares, np.hstack(tallies))

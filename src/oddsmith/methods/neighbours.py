@@ -1,0 +1,335 @@
+"""k nearest neighbours, for classes and for numbers.
+
+The search is exact and Euclidean. Weights are repeated rows: the neighbourhood
+grows until its weight reaches k, and every row tied at that distance votes. So
+no result depends on the order of the rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..compute import threads
+from ..compute.blocks import Block, Matrix, Rows, Source, row_spans
+from ..compute.heap import Found
+from ..compute.jit import NO_FLOATS, NO_INDEX, Bools, Floats, Ints
+from ..compute.search import Search
+from ..compute.votes import (
+    Ballots,
+    LeftOut,
+    distinct_rows,
+    medians,
+    neighbourhoods,
+    row_hashes,
+    tallies,
+)
+from ..errors import InputError, counted
+from .base import LARGEST, Names, refuse_non_finite
+from .moments import rough_centre
+
+# Odd, so that two classes seldom tie, and about evenly spaced in logarithm.
+K_CANDIDATES = (1, 3, 5, 9, 15, 25, 41, 65, 101, 161)
+MOST_TUNING_ROWS = 20_000
+
+# The mean loss of leave-one-out predictions (rows, K or 1), given the rows' numbers.
+Criterion = Callable[[Floats, Ints], float]
+
+
+class Voters:
+    """The training rows, indexed. `classes` is 0 for a numeric target."""
+
+    def __init__(
+        self,
+        x: NDArray[Any],
+        y: NDArray[Any],
+        weight: Floats,
+        scale: Floats,
+        classes: int,
+        median: bool,
+    ) -> None:
+        self.weight, self.width, self.median = weight, max(classes, 1), median
+        self.values, self.key, self.amount = NO_FLOATS, y, weight
+        if median:
+            self.values, self.key = np.unique(y, return_inverse=True)
+        elif not classes:
+            self.key, self.amount = (
+                np.zeros(len(y), np.int64),
+                y * weight if weight.size else y,
+            )
+        self.point = NO_INDEX  # of each row; empty where each row is its own
+        self.ballots = Ballots(NO_INDEX, self.key, self.amount, weight)
+        if repeats := distinct_rows(x):
+            x, self.point = x[repeats[0]], repeats[1]
+            self.ballots = self._merged_ballots(len(x))
+        self.search = Search(x, scale)
+
+    def _merged_ballots(self, points: int) -> Ballots:
+        keys = int(self.key.max()) + 1
+        cells, cell = np.unique(self.point * keys + self.key, return_inverse=True)
+        amount = np.bincount(cell, self.amount if self.amount.size else None).astype(
+            float
+        )
+        starts = np.searchsorted(cells // keys, np.arange(points + 1))
+        if self.median:
+            amount = np.cumsum(amount)
+            amount -= np.repeat(np.r_[0, amount][starts[:-1]], np.diff(starts))
+        mass = np.bincount(self.point, self.weight if self.weight.size else None)
+        return Ballots(starts, cells % keys, amount, mass.astype(float))
+
+    def vote(
+        self,
+        queries: NDArray[Any],
+        ks: Ints,
+        *,
+        by_distance: bool,
+        own: Ints | None = None,
+    ) -> Floats:
+        """Class shares, or the prediction, for each k: (queries, ks, K or 1).
+
+        `own` gives each query's row number, to leave that row out.
+        """
+        out = np.empty((len(queries), len(ks), self.width))
+
+        def settle(numbers: Ints, found: Found) -> Bools:
+            left = LeftOut() if own is None else self._left_out(own[numbers])
+            near = neighbourhoods(
+                found, ks, self.ballots.mass, left, by_distance=by_distance
+            )
+            if self.median:
+                out[numbers, :, 0] = medians(near, self.ballots, left, self.values)
+            else:
+                out[numbers] = tallies(near, self.ballots, left, self.width)
+            return near.settled
+
+        # One more than k shows whether the k-th is tied.
+        self.search.run(queries, int(ks[-1]) + 1 + (own is not None), settle)
+        return out
+
+    def _left_out(self, rows: Ints) -> LeftOut:
+        amount, mass = (
+            v[rows] if v.size else np.ones(len(rows))
+            for v in (self.amount, self.weight)
+        )
+        return LeftOut(
+            self.point[rows] if self.point.size else rows, self.key[rows], amount, mass
+        )
+
+    def nearest(self, queries: NDArray[Any], k: int) -> tuple[Floats, Ints]:
+        """The distances and numbers of exactly k rows. Of tied rows, the first win."""
+        distance, nearest = (
+            np.empty((len(queries), k)),
+            np.empty((len(queries), k), np.int64),
+        )
+        members = np.argsort(self.point, kind="stable")
+        starts = np.r_[0, np.cumsum(np.bincount(self.point))]
+
+        def settle(numbers: Ints, found: Found) -> Bools:
+            squares, rows = found.squares, found.rows
+            if self.point.size:
+                squares, rows = _first_members(found, members, starts, k)
+            tied = np.flatnonzero((squares[:, 1:] == squares[:, :-1]).any(axis=1))
+            order = np.lexsort((rows[tied], squares[tied]))
+            rows[tied] = np.take_along_axis(rows[tied], order, axis=1)
+            distance[numbers], nearest[numbers] = np.sqrt(squares[:, :k]), rows[:, :k]
+            return np.asarray(squares[:, k - 1] < found.horizon)
+
+        self.search.run(queries, k + 1, settle)
+        return distance, nearest
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class NeighboursFit:
+    x: NDArray[Any]  # (n, p): the training rows themselves
+    y: NDArray[Any]  # (n,): values or class codes
+    weight: Floats  # (n,), or empty
+    scale: Floats  # (p,): distances are ‖(x - q) * scale‖
+    classes: int  # 0 for a numeric target
+    k: int
+    standardized: bool
+    by_distance: bool
+    median: bool
+    tried: Floats  # (candidates, 2): each k and its leave-one-out loss, if k was chosen
+    notes: tuple[str, ...]
+    _voters: Voters | None = field(default=None, repr=False, metadata={"saved": False})
+
+    @property
+    def voters(self) -> Voters:
+        if self._voters is None:
+            voters = Voters(
+                self.x, self.y, self.weight, self.scale, self.classes, self.median
+            )
+            object.__setattr__(self, "_voters", voters)
+        assert self._voters is not None
+        return self._voters
+
+    @property
+    def counts(self) -> Floats:
+        return np.bincount(self.y, self.weight if self.weight.size else None).astype(
+            float
+        )
+
+    @property
+    def prior(self) -> Floats:
+        counts = self.counts
+        return counts / float(counts.sum())
+
+    def shares(self, x: Matrix) -> Floats:
+        """Each class's vote, or the prediction: (n, K or 1). NaN for a bad row."""
+        queries = x[:]
+        good = usable_rows(queries, self.scale)
+        ks = np.array([self.k])
+        if good is None:
+            return self.voters.vote(queries, ks, by_distance=self.by_distance)[:, 0]
+        out = np.full((len(queries), max(self.classes, 1)), np.nan)
+        out[good] = self.voters.vote(queries[good], ks, by_distance=self.by_distance)[
+            :, 0
+        ]
+        return out
+
+    def predict(self, x: Matrix) -> Floats:
+        return self.shares(x)[:, 0]
+
+    def log_scores(self, x: Matrix) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(self.shares(x).T, order="C")
+
+    def tuning_rows(self) -> Ints:
+        """All rows, or a sample chosen by content, so that order does not matter."""
+        if len(self.y) <= MOST_TUNING_ROWS:
+            return np.arange(len(self.y))
+        hashes = row_hashes(
+            np.column_stack([row_hashes(self.x) >> np.uint64(11), self.y])
+        )
+        # Twins must not share one fate, so each is told apart by its turn among them.
+        order = np.argsort(hashes)
+        turn = np.arange(len(order)) - np.searchsorted(hashes[order], hashes[order])
+        draws = row_hashes(np.column_stack([hashes[order] >> np.uint64(11), turn]))
+        return np.sort(
+            order[np.argpartition(draws, MOST_TUNING_ROWS)[:MOST_TUNING_ROWS]]
+        )
+
+    def leave_one_out(self, ks: Ints, rows: Ints) -> Floats:
+        """Each row's prediction from the others, for each k: (rows, ks, K or 1)."""
+        return self.voters.vote(
+            self.x[rows], ks, by_distance=self.by_distance, own=rows
+        )
+
+
+def fit_neighbours(
+    rows: Rows,
+    names: Names,
+    *,
+    k: int | None = None,
+    criterion: Criterion | None = None,
+    standardize: bool = False,
+    by_distance: bool = False,
+    median: bool = False,
+) -> NeighboursFit:
+    """Index the rows. Without a k, choose the one that `criterion` likes best."""
+    x = rows.x[:]
+    total = float(rows.weight.sum()) if rows.weight.size else len(x)
+    if k is not None and k > total * (1 + 1e-12):
+        have = (
+            f"a total weight of {total:g}"
+            if rows.weight.size
+            else counted(total, "row")
+        )
+        raise InputError(
+            f"k is {k:,}, but the training data has only {have} (n_samples = "
+            f"{len(x)}). "
+            f"Use a k of at most {int(total):,}."
+        )
+    source = rows._replace(x=x)
+    scale = _inverse_deviations(source, names) if standardize else np.ones(x.shape[1])
+    if not standardize and usable_rows(x, scale) is not None:
+        refuse_non_finite(source, names)
+    fit = NeighboursFit(
+        x,
+        rows.y,
+        rows.weight,
+        scale,
+        len(names.classes),
+        k or 1,
+        standardize,
+        by_distance,
+        median,
+        np.empty((0, 2)),
+        (),
+    )
+    assert fit.voters  # built now, so that concurrent predictions share one index
+    if k is not None:
+        return fit
+    assert criterion is not None
+    return _with_best_k(fit, total, criterion)
+
+
+def usable_rows(x: NDArray[Any], scale: Floats) -> Bools | None:
+    """Which rows have distances that can be squared, or None if all do."""
+    limit = LARGEST / max(float(scale.max(initial=1.0)), 1.0)
+
+    def within(span: slice) -> bool:
+        return (
+            -limit < float(x[span].min(initial=0))
+            and float(x[span].max(initial=0)) < limit
+        )
+
+    if all(threads.each(within, row_spans(x))):
+        return None
+    return np.asarray((np.abs(x, dtype=np.float64) < limit).all(axis=1))
+
+
+def _inverse_deviations(source: Source, names: Names) -> Floats:
+    """One over each column's standard deviation (divisor n - 1); 0 for a constant."""
+    shift = rough_centre(source)
+
+    def summarise(block: Block) -> Floats:
+        z, w = block.x - shift, block.weights()
+        return np.stack([np.full(shift.size, w.sum()), w @ z, w @ (z * z)])
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        total, linear, square = sums = source.reduce(summarise, threads.add)
+    if not np.isfinite(sums).all():
+        refuse_non_finite(source, names)
+    variance = (square - linear**2 / total) / np.where(total > 1, total - 1, total)
+    return np.asarray(np.where(variance > 0, variance, np.inf) ** -0.5)
+
+
+def _with_best_k(
+    fit: NeighboursFit, total: float, criterion: Criterion
+) -> NeighboursFit:
+    """One search serves every candidate. A tie goes to the larger, smoother k."""
+    others = total - (fit.weight.max() if fit.weight.size else 1)
+    if others < 1:
+        raise InputError("There are too few rows to choose k by leave-one-out. Give k.")
+    ks = np.array([k for k in K_CANDIDATES if k <= others])
+    rows, notes = fit.tuning_rows(), fit.notes
+    if len(rows) < len(fit.y):
+        notes += (
+            f"k was chosen by leaving out each of a sample of {len(rows):,} rows.",
+        )
+    predictions = fit.leave_one_out(ks, rows)
+    losses = np.array([criterion(predictions[:, i], rows) for i in range(len(ks))])
+    best = np.flatnonzero(losses <= losses.min() + 1e-12 * abs(losses.min()))[-1]
+    return replace(
+        fit, k=int(ks[best]), tried=np.column_stack([ks, losses]), notes=notes
+    )
+
+
+def _first_members(
+    found: Found, members: Ints, starts: Ints, k: int
+) -> tuple[Floats, Ints]:
+    """Replace each point by its first k rows, up to the last point that can matter."""
+    sizes = np.minimum(np.diff(starts)[found.rows], k)
+    last = np.minimum((sizes.cumsum(axis=1) < k).sum(axis=1), sizes.shape[1] - 1)
+    sizes *= found.squares <= found.squares[np.arange(len(sizes)), last, None]
+    lengths = sizes.sum(axis=1)
+    filled = np.arange(max(lengths.max(), k)) < lengths[:, None]
+    squares, rows = np.full(filled.shape, np.inf), np.zeros(filled.shape, np.int64)
+    flat = sizes.ravel()
+    within = np.arange(flat.sum()) - np.repeat(flat.cumsum() - flat, flat)
+    squares[filled] = np.repeat(found.squares, flat)
+    rows[filled] = members[np.repeat(starts[found.rows], flat) + within]
+    return squares, rows

@@ -1,0 +1,130 @@
+"""Maximising a logistic likelihood: when to pay for a Hessian, and when to stop.
+
+A large table is first fitted on a sample, whose Hessian then guides cheap passes
+over all the rows. The last pass always has the exact Hessian, which gives the
+standard errors and decides convergence. Convergence is judged by how far the
+next step would move the scores, so it also proves that the maximum exists.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..compute.blocks import Block, Rows, Source, gather
+from ..compute.jit import NO_FLOATS, Floats
+from .ascent import Ascent
+from .likelihood import Likelihood
+from .separation import Separation, largest_change, separation
+
+_MOST_STEPS = 400
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+class Outcome(NamedTuple):
+    ascent: Ascent
+    steps: int
+    converged: bool
+    separated: Separation | None = None
+
+
+class Guess(NamedTuple):
+    """Where to start, and if known, about what Hessian and reach to expect."""
+
+    theta: Floats
+    curvature: Floats | None = None
+    reach: Floats = NO_FLOATS
+
+
+def stratified_sample(source: Source, rows: Floats) -> Rows | None:
+    """Rows spread through the source, weighted to stand for it; None if it is small.
+
+    Rare classes are sampled more densely, since they hold most of the information.
+    """
+    total, columns = source.shape
+    size = max(total // 40, 30 * (columns + 1), 1000)
+    if total < 4 * size:
+        return None
+    rate = np.minimum(1, np.maximum(size / total, 0.5 * size / (len(rows) * rows)))
+
+    def choose(block: Block) -> Block:
+        # Multiples of the golden ratio fall evenly, and in step with no period.
+        draw = np.arange(len(block.y)) * _GOLDEN
+        block = block.take(np.flatnonzero(draw - np.floor(draw) < rate[block.y]))
+        return block._replace(weight=block.weights() / rate[block.y])
+
+    return Rows(*gather(source, choose), source.rounding)
+
+
+def warm_start(full: Likelihood, sample: Rows, theta: Floats, reach: Floats) -> Guess:
+    """Fit the sample roughly. `reach` is each column's largest |x - shift|."""
+    reach = np.tile(np.r_[1.0, reach][full.kept], full.classes - 1)
+    row = float(sample.weight.mean())
+    # A prior worth a fraction of one row keeps the fit finite where a rare level
+    # is separated in the sample, or absent from it.
+    penalty = np.diag(0.02 * row * reach**2)
+    if full.penalty is not None:
+        penalty += full.penalty
+    ascent = Ascent(
+        Likelihood(sample, full.classes, full.shift, full.kept, penalty), theta
+    )
+    for _ in range(30):
+        if ascent.decrement < row * theta.size / 2 or not ascent.advance(
+            curvature=True
+        ):
+            break
+    return Guess(ascent.point.theta + ascent.step, ascent.point.curvature, reach)
+
+
+@np.errstate(over="ignore", invalid="ignore")  # the caller names the cell at fault
+def maximise(likelihood: Likelihood, guess: Guess, unit: float) -> Outcome:
+    """`unit` is a row's mean weight, the scale of the log-likelihood."""
+    patience = _patience(likelihood)
+    # The errors are those of the last point, so this bounds their relative error.
+    tolerance = 3e-7 if patience else 2e-9
+    ascent = Ascent(likelihood, guess.theta, guess.curvature)
+    waited, last_size, last_decrement = 0, 0.0, np.inf
+    for steps in range(_MOST_STEPS):
+        reach = likelihood.reach if likelihood.reach.size else guess.reach
+        moves = ascent.step * reach
+        size = float(moves @ moves) ** 0.5
+        if not size + ascent.decrement < np.inf:
+            break
+        if ascent.point.curvature is not None:
+            waited = 0
+            if size <= tolerance:
+                return Outcome(ascent, steps, True)
+            if ascent.decrement < 1e-4 * unit:
+                stalled = last_decrement / 4 < ascent.decrement < 1e-10 * unit
+                if outcome := _judge(likelihood, ascent, steps, stalled):
+                    return outcome
+                if size > 0.1:  # a flat tail, where only Newton's steps are safe
+                    waited = patience
+            last_decrement = ascent.decrement
+        nearly = size * size <= last_size * tolerance / 3
+        waited, last_size = waited + 1, size
+        if not ascent.advance(curvature=nearly or waited > patience):
+            if ascent.point.curvature is not None:
+                break
+            ascent = Ascent(likelihood, ascent.point.theta)
+    return Outcome(ascent, steps, False)
+
+
+def _judge(
+    likelihood: Likelihood, ascent: Ascent, steps: int, stalled: bool
+) -> Outcome | None:
+    """The likelihood is all but flat here. Is that a summit, or a separated tail?"""
+    theta, step = ascent.point.theta, ascent.step
+    if likelihood.penalty is None and np.abs(step) @ likelihood.reach > 0.25:
+        if found := separation(likelihood, theta) or separation(likelihood, step):
+            return Outcome(ascent, steps, False, found)
+        stalled = stalled and largest_change(likelihood, theta, step) < 0.25
+    return Outcome(ascent, steps, True) if stalled else None
+
+
+def _patience(likelihood: Likelihood) -> int:
+    """How many gradients to spend between Hessians: about three Hessians' worth."""
+    rows, columns = likelihood.source.shape
+    work = columns * len(likelihood.pairs)
+    if rows * columns * work < 3e6:  # Python's overhead outweighs the Hessian
+        return 0
+    return min(30, 6 + work // (6 + likelihood.classes))

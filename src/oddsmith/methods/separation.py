@@ -1,0 +1,103 @@
+"""Proving that a logistic likelihood has no maximum, or that it has one.
+
+The data are separated if some direction d raises no other class's score above
+a row's own, in any row, and lowers it in some (Albert and Anderson 1984). Newton
+steps line up with such a direction when there is one, so the step is checked.
+
+Conversely, a Newton step that changes no score by as much as 1 turns the
+residuals into positive weights under which the signed rows sum to zero. By
+Stiemke's lemma no such direction then exists.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..compute import threads
+from ..compute.blocks import Block
+from ..compute.jit import Floats
+from ..compute.scores import linear_scores
+from .likelihood import Likelihood
+
+# A score counts as zero below this share of the terms that were added to get it.
+_CANCELLED = 1e-7
+# A component of the direction counts as zero below this share of the largest.
+_NEGLIGIBLE = 1e-6
+_MOST_TRIALS = 20  # passes spent on naming as few columns as possible
+
+
+class Separation(NamedTuple):
+    direction: Floats  # (K - 1, 1 + p)
+    excluded: Floats  # (K,): the rows in which each class's probability goes to 0
+    complete: bool  # every row is classified perfectly
+
+
+def separation(likelihood: Likelihood, theta: Floats) -> Separation | None:
+    """The separation that the direction θ proves, if it does."""
+    size = np.abs(theta) * likelihood.reach
+    d = likelihood.beta(np.where(size > _NEGLIGIBLE * size.max(), theta, 0.0))
+    classes = likelihood.classes
+    absolute = np.abs(d).max(axis=0, keepdims=True)
+
+    def summarise(block: Block) -> Floats:
+        scores = likelihood.scores(block.x, d)
+        margin = scores[block.y, np.arange(len(block.y))] - scores
+        # Judged row by row, so that one far outlier cannot hide the others' overlap.
+        centred = np.abs(block.x - likelihood.shift)
+        zero = _CANCELLED * linear_scores(centred, 0 * likelihood.shift, absolute)
+        return np.array([np.sum(margin < -zero), *np.sum(margin > zero, axis=1)], float)
+
+    counts = likelihood.source.reduce(summarise, threads.add)
+    if counts[0] or not counts.any():
+        return None
+    complete = counts.sum() == likelihood.source.shape[0] * (classes - 1)
+    return Separation(d, counts[1:], bool(complete))
+
+
+def simplest(likelihood: Likelihood, found: Separation) -> Separation:
+    """Drop from the direction the columns that it separates just as well without."""
+    reach = likelihood.beta(likelihood.reach)[0]
+    size = np.abs(found.direction).max(axis=0) * reach
+    columns = [j for j in np.argsort(size) if j and size[j]]
+    if len(columns) < 2:
+        return found
+    # The largest column alone is the commonest cause. Then try the others in turn.
+    for dropped in [columns[:-1], *([j] for j in columns[:-1][-_MOST_TRIALS:])]:
+        if not found.direction[:, dropped].any():
+            continue
+        trial = found.direction.copy()
+        trial[:, dropped] = 0
+        if likelihood.classes == 2 and likelihood.kept[0]:
+            trial[0, 0] -= _gap_middle(likelihood, trial)
+        simpler = separation(likelihood, likelihood.theta(trial))
+        if simpler and simpler.excluded.sum() >= found.excluded.sum():
+            found = simpler
+    return found
+
+
+def _gap_middle(likelihood: Likelihood, direction: Floats) -> float:
+    """Midway between the first class's highest score and the second's lowest."""
+
+    def summarise(block: Block) -> Floats:
+        score = likelihood.scores(block.x, direction)[1]
+        first, second = score[block.y == 0], -score[block.y == 1]
+        return np.array([first.max(initial=-np.inf), second.max(initial=-np.inf)])
+
+    highest, minus_lowest = likelihood.source.reduce(
+        summarise, lambda a, b: np.maximum(a, b)
+    )
+    return float(highest - minus_lowest) / 2
+
+
+def largest_change(likelihood: Likelihood, theta: Floats, step: Floats) -> float:
+    """How far the step moves any score whose probability has not underflowed."""
+    beta, change = likelihood.beta(theta), likelihood.beta(step)
+
+    def summarise(block: Block) -> float:
+        scores, moved = (likelihood.scores(block.x, b) for b in (beta, change))
+        if block.offset.size:
+            scores[1] += block.offset
+        own = block.y, np.arange(len(block.y))
+        return float(np.abs(moved - moved[own])[scores - scores[own] > -700].max())
+
+    return likelihood.source.reduce(summarise, max)
