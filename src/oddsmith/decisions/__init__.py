@@ -1,0 +1,1 @@
+"""Labels, priors, losses and metrics. Arrays and labels only."""

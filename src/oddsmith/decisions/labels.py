@@ -1,0 +1,115 @@
+"""Class labels: coding them, writing them, and finding one by name."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..compute.jit import Ints
+from ..errors import InputError, listed, suggestion
+
+Label = str | int | float | bool
+
+_NARROW = 1 << 12  # integers within this range are counted, not sorted
+
+
+def text(label: object) -> str:
+    """How a label is printed and matched: 1.0 and 1 are both "1"."""
+    if (
+        isinstance(label, float | np.floating)
+        and label.is_integer()
+        and abs(float(label)) < 2**53
+    ):
+        return str(int(label))
+    return str(label)
+
+
+def position(name: object, labels: Sequence[Any], role: str) -> int:
+    """Where the label called `name` stands. `role` says who asks, for the message."""
+    texts = [text(label) for label in labels]
+    wanted = text(name)
+    if wanted in texts:
+        return texts.index(wanted)
+    if not isinstance(labels[0], str):  # "true" or "1.0", typed on a command line
+        spelled = {"true": "1", "false": "0"}.get(wanted.lower(), wanted)
+        for at, label in enumerate(labels):
+            if _number(spelled) == float(label):
+                return at
+    raise InputError(
+        f'{role} names "{wanted}", which is not one of {listed(texts, most=12)}. '
+        + suggestion(wanted, texts)
+    )
+
+
+def encode(values: Any, role: str) -> tuple[NDArray[Any], Ints]:
+    """The sorted distinct labels, and each value's position among them."""
+    if hasattr(values, "factorize") and values.dtype.kind not in "biuf":
+        codes, found = values.factorize()  # pandas hashes its own strings fastest
+        if codes.min(initial=0) < 0:
+            raise _missing(role, int(codes.argmin()))
+        labels, order = encode(np.asarray(found), role)
+        return labels, order[codes]
+    array = np.asarray(values)
+    if array.ndim != 1:
+        raise InputError(
+            f"{role} must be one column of labels, not of shape {array.shape}."
+        )
+    if array.dtype.kind == "O":
+        return _encode_objects(array, role)
+    if array.dtype.kind == "f" and np.isnan(array).any():
+        raise _missing(role, int(np.isnan(array).argmax()))
+    if (span := narrow_range(array)) is not None:
+        codes = np.subtract(array, span.start, dtype=np.int64, casting="unsafe")
+        present = np.bincount(codes, minlength=len(span)) > 0
+        labels = np.array(span)[present].astype(array.dtype)
+        return labels, codes if present.all() else (np.cumsum(present) - 1)[codes]
+    # Sorting a sample and looking the rest up beats sorting everything.
+    labels = np.unique(array[:: array.size // 1000 | 1])
+    codes = np.searchsorted(labels, array)
+    if (missed := labels.take(codes, mode="clip") != array).any():
+        labels = np.union1d(labels, array[missed])
+        codes = np.searchsorted(labels, array)
+    return labels, codes
+
+
+def narrow_range(array: NDArray[Any]) -> range | None:
+    """The range of an array of integers or booleans, if it is a short one."""
+    if array.dtype.kind not in "biu" or not array.size:
+        return None
+    low, high = int(array.min()), int(array.max())
+    return range(low, high + 1) if high - low < _NARROW and high < 2**63 else None
+
+
+def _encode_objects(array: NDArray[Any], role: str) -> tuple[NDArray[Any], Ints]:
+    items = array.tolist()
+    distinct = set(items)
+    for item in distinct:
+        if item is None or type(item).__name__ == "NAType" or item != item:
+            raise _missing(
+                role, next(i for i, other in enumerate(items) if other is item)
+            )
+    try:
+        labels = sorted(distinct)
+    except TypeError:
+        kinds = listed(sorted({type(item).__name__ for item in distinct}))
+        raise InputError(
+            f"{role} mixes the types {kinds}. Use one type of label."
+        ) from None
+    code = {label: at for at, label in enumerate(labels)}
+    return np.array(labels, object), np.fromiter(
+        map(code.__getitem__, items), np.int64, len(items)
+    )
+
+
+def _missing(role: str, row: int) -> InputError:
+    return InputError(
+        f"{role} is missing (NaN) at row index {row}. Drop such rows first."
+    )
+
+
+def _number(spelled: str) -> float:
+    try:
+        return float(spelled)
+    except ValueError:
+        return np.nan

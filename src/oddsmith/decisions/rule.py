@@ -1,0 +1,85 @@
+"""The Bayes decision: the action a that minimises Σₖ L(k, a) P(k | x).
+
+A cost array is (K, A, 1), or (K, A, n) where costs differ by row. Probabilities
+are (K, n).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..compute.jit import Floats, Ints
+
+# Expected losses this close are tied: 4 × 0.2 and 0.8 differ only by rounding.
+_TIE = 1e-12
+
+
+class Region(NamedTuple):
+    """The action to take while the positive class's probability is in this range."""
+
+    low: float
+    high: float
+    action: int
+
+
+def expected_losses(probability: Floats, cost: Floats) -> Floats:
+    """Of each action in each row: (A, n)."""
+    if cost.shape[2] == 1:
+        return np.asarray(np.einsum("ka,kn->an", cost[:, :, 0], probability))
+    return np.asarray(np.einsum("kan,kn->an", cost, probability))
+
+
+def cheapest(risk: Floats, preference: Ints) -> Ints:
+    """Each row's best action. A tie goes to the earlier in `preference`."""
+    margin = _TIE * np.abs(risk).max(axis=0)
+    return first_reaching(-risk, -risk.min(axis=0) - margin, preference)
+
+
+def first_reaching(scores: Floats, bar: Floats, order: Ints) -> Ints:
+    """For each column of `scores`, the first row in `order` that reaches the bar."""
+    chosen = np.full(len(bar), order[-1])
+    for candidate in order[-2::-1]:
+        chosen = np.where(scores[candidate] >= bar, candidate, chosen)
+    return chosen
+
+
+def constant_losses(truth: Ints, weight: Floats, cost: Floats) -> Floats:
+    """The mean loss of taking each action in every row: (A,)."""
+    if cost.shape[2] == 1:
+        totals = np.bincount(truth, weight, len(cost))
+        return np.asarray(totals @ cost[:, :, 0] / totals.sum())
+    return np.asarray(weight @ cost[truth, :, np.arange(len(truth))] / weight.sum())
+
+
+def incurred(truth: Ints, action: Ints, cost: Floats) -> Floats:
+    """What each row's action cost, given its true class."""
+    rows = np.arange(len(truth)) if cost.shape[2] > 1 else 0
+    return np.asarray(cost[truth, action, rows])
+
+
+def regions(cost: Floats, positive: int) -> list[Region]:
+    """For two classes and costs (2, A): the best action as P(positive) rises."""
+    start, slope = cost[1 - positive], cost[positive] - cost[1 - positive]
+    found: list[Region] = []
+    low = 0.0
+    action = int(np.lexsort((slope, start))[0])
+    while True:
+        better = np.flatnonzero(slope < slope[action])
+        crossing = (start[better] - start[action]) / (slope[action] - slope[better])
+        if not better.size or crossing.min() >= 1:
+            return [*found, Region(low, 1.0, action)]
+        first = np.lexsort((slope[better], crossing))[0]
+        found.append(Region(low, float(crossing[first]), action))
+        low, action = float(crossing[first]), int(better[first])
+
+
+def threshold_for(score: Floats, weight: Floats, share: float, *, above: bool) -> float:
+    """A threshold with at least `share` of the weight above it, or else at or below.
+
+    It lies as far as it can in the other direction, so that the other class
+    suffers least.
+    """
+    order = np.argsort(-score if above else score)
+    reached = np.cumsum(weight[order])
+    edge = score[order[np.searchsorted(reached, share * reached[-1] * (1 - _TIE))]]
+    return float(np.nextafter(edge, -1) if above else edge)

@@ -1,0 +1,181 @@
+"""Reading a loss: what each action costs when each class is true."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..compute.jit import Bools, Floats
+from ..decisions.labels import Label, position, text
+from ..errors import InputError, listed
+from .columns import Columns
+from .expressions import numbers
+from .reading import read
+from .syntax import Node, parse_expression
+
+Cost = float | Node
+# As the user gave it: for each class, a cost for each action, or one for missing it.
+Spec = dict[Any, dict[Any, Cost] | Cost]
+
+
+@dataclass(frozen=True, slots=True)
+class Loss:
+    actions: tuple[Label, ...]
+    cells: tuple[tuple[Cost, ...], ...]  # [true class][action]
+    given: bool  # False for the default, which counts errors
+
+    @property
+    def columns(self) -> list[str]:
+        return spec_columns(dict(enumerate(dict(enumerate(row)) for row in self.cells)))
+
+    def naming(self, classes: Sequence[Label]) -> Bools:
+        """(K, A): where the action is to call the row that class."""
+        return np.array([[text(a) == text(c) for a in self.actions] for c in classes])
+
+    def at(self, columns: Columns, rows: int) -> Floats:
+        """(K, A, rows), or (K, A, 1) if no cost depends on the row."""
+        if not any(isinstance(cell, Node) for row in self.cells for cell in row):
+            return np.array(self.cells, float)[:, :, None]
+        cost = np.empty((len(self.cells), len(self.actions), rows))
+        for k, row in enumerate(self.cells):
+            for a, cell in enumerate(row):
+                cost[k, a] = (
+                    numbers(cell, columns, rows) if isinstance(cell, Node) else cell
+                )
+        return cost
+
+
+def read_spec(loss: Any) -> Spec:
+    """Parse a mapping or a file, before the classes are known."""
+    if isinstance(loss, str | os.PathLike):
+        loss = _read_file(loss)
+    if not isinstance(loss, Mapping) or not loss:
+        raise InputError(
+            'Give the loss by name, as {"Yes": 4} or {true class: {action: cost}}, '
+            'as a file, or for a numeric target as "squared" or "absolute".'
+        )
+    return {
+        name: {action: _cost(cost, name) for action, cost in row.items()}
+        if isinstance(row, Mapping)
+        else _cost(row, name)
+        for name, row in loss.items()
+    }
+
+
+def spec_columns(spec: Spec) -> list[str]:
+    costs = [
+        c
+        for row in spec.values()
+        for c in (row.values() if isinstance(row, dict) else [row])
+    ]
+    return list(
+        dict.fromkeys(name for c in costs if isinstance(c, Node) for name in c.columns)
+    )
+
+
+def resolve(spec: Spec | None, classes: tuple[Label, ...]) -> Loss:
+    """Match a spec to the classes by name."""
+    rows: dict[int, dict[Any, Cost] | Cost] = {}
+    for name, row in (spec or {}).items():
+        if rows.setdefault(position(name, classes, "The loss"), row) is not row:
+            raise InputError(f'The loss gives class "{text(name)}" twice. Keep one.')
+    tables = {k: row for k, row in rows.items() if isinstance(row, dict)}
+    if not tables:
+        return _costs_of_missing(rows, classes, given=spec is not None)
+    if absent := [text(c) for k, c in enumerate(classes) if k not in tables]:
+        raise InputError(
+            f"The loss has no costs by action for the true class {listed(absent)}. "
+            "Add them."
+        )
+    named = {
+        k: {_action(a, classes): cost for a, cost in row.items()}
+        for k, row in tables.items()
+    }
+    found = list(dict.fromkeys(action for k in sorted(named) for action in named[k]))
+    actions = [c for c in classes if c in found] + [
+        a for a in found if a not in classes
+    ]
+    if len(actions) < 2:
+        raise InputError(
+            "The loss has fewer than two actions, so there is nothing to decide. Add "
+            "one."
+        )
+    for k, costs in named.items():
+        costs.setdefault(
+            classes[k], 0.0
+        )  # being right is free unless it is given a cost
+        if lacking := [text(action) for action in actions if action not in costs]:
+            raise InputError(
+                f"The loss has no cost for the action {listed(lacking)} when the true "
+                f'class is "{text(classes[k])}". Add it, or check the spelling.'
+            )
+    cells = tuple(
+        tuple(named[k][action] for action in actions) for k in range(len(classes))
+    )
+    mixed = len({isinstance(action, str) for action in actions}) > 1
+    return Loss(tuple(map(text, actions) if mixed else actions), cells, given=True)
+
+
+def _costs_of_missing(
+    rows: Mapping[int, Any], classes: tuple[Label, ...], *, given: bool
+) -> Loss:
+    for k, cost in rows.items():
+        if isinstance(cost, float) and cost <= 0:
+            raise InputError(
+                f'The cost of missing "{text(classes[k])}" is {cost:g}. Give a '
+                "positive "
+                "cost, or state gains in a full loss matrix."
+            )
+    count = range(len(classes))
+    return Loss(
+        classes,
+        tuple(tuple(0.0 if a == k else rows.get(k, 1.0) for a in count) for k in count),
+        given,
+    )
+
+
+def _action(name: Any, classes: tuple[Label, ...]) -> Label:
+    """The class that an action names, if it does."""
+    try:
+        return classes[position(name, classes, "")]
+    except InputError:
+        for label in classes:
+            if text(name).strip().casefold() == text(label).casefold():
+                raise InputError(
+                    f'The loss has the action "{name}", but the class is spelled '
+                    f'"{text(label)}". Spell them alike.'
+                ) from None
+        return text(name)
+
+
+def _cost(value: Any, name: Any) -> Cost:
+    if isinstance(value, str):
+        node = parse_expression(value)
+        if node.columns:
+            return node
+        value = numbers(node, {}, 1)[0]
+    if not isinstance(value, int | float | np.number) or not math.isfinite(value):
+        raise InputError(
+            f'A cost for class "{text(name)}" is {value!r}. Give a finite number, or '
+            'an expression over columns, such as "0.6 * balance".'
+        )
+    return float(value)
+
+
+def _read_file(path: str | os.PathLike[str]) -> dict[str, dict[str, Any]]:
+    """One row per true class, named in the first column, and one column per action."""
+    table = read(path, [], everything=True)
+    actions = table.names[1:]
+    loss: dict[str, dict[str, Any]] = {}
+    for name, *costs in table.frame.iter_rows():
+        if text(name) in loss:
+            raise InputError(
+                f'{table.origin} gives class "{name}" twice. Keep one row.'
+            )
+        loss[text(name)] = {
+            a: cost for a, cost in zip(actions, costs, strict=True) if cost is not None
+        }
+    return loss
