@@ -1,0 +1,68 @@
+"""oddsmith: from a table and the cost of being wrong to a decision rule.
+
+Importing this loads nothing heavy. Each name brings in what it needs at first use.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from .errors import InputError, OddsmithWarning
+
+if TYPE_CHECKING:
+    from .estimators.discriminant import LDA, QDA
+    from .estimators.linear import IndicatorRegression, LeastSquares, Logistic
+    from .estimators.naive_bayes import NaiveBayes
+    from .estimators.neighbours import KNNClassifier, KNNRegressor
+    from .tables.table import ReadOptions
+    from .workflow.comparison import Comparison, compare
+    from .workflow.metrics import Confusion, Roc, confusion, roc
+    from .workflow.model import Model, fit, load
+
+_HOMES = {
+    "estimators.discriminant": ("LDA", "QDA"),
+    "estimators.linear": ("IndicatorRegression", "LeastSquares", "Logistic"),
+    "estimators.naive_bayes": ("NaiveBayes",),
+    "estimators.neighbours": ("KNNClassifier", "KNNRegressor"),
+    "tables.table": ("ReadOptions",),
+    "workflow.comparison": ("Comparison", "compare"),
+    "workflow.metrics": ("Confusion", "Roc", "confusion", "roc"),
+    "workflow.model": ("Model", "fit", "load"),
+}
+
+__all__ = [
+    "LDA",
+    "QDA",
+    "Comparison",
+    "Confusion",
+    "IndicatorRegression",
+    "InputError",
+    "KNNClassifier",
+    "KNNRegressor",
+    "LeastSquares",
+    "Logistic",
+    "Model",
+    "NaiveBayes",
+    "OddsmithWarning",
+    "ReadOptions",
+    "Roc",
+    "compare",
+    "confusion",
+    "fit",
+    "load",
+    "roc",
+]
+__version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            value = globals()[name] = getattr(
+                importlib.import_module(f"{__name__}.{module}"), name
+            )
+            return value
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,162 @@
+"""The arguments and options that commands share, and their conversion."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from ..errors import InputError
+
+_NOT_KEYWORDS = ("data", "formula", "method", "save", "report", "as_json")
+
+Data = Annotated[
+    str,
+    Argument(
+        metavar="DATA", help="A file, a glob, - for standard input, or example:default."
+    ),
+]
+Formula = Annotated[
+    str, Argument(metavar="FORMULA", help='Such as "default ~ balance + student".')
+]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file that --save wrote.")]
+
+Cost = Annotated[
+    list[str] | None,
+    Option(metavar="CLASS=COST", help="The cost of missing a class; others cost 1."),
+]
+Loss = Annotated[
+    str | None,
+    Option(
+        metavar="FILE",
+        help="Costs by true class (rows) and action (columns); for numbers, squared "
+        "or absolute.",
+    ),
+]
+Prior = Annotated[
+    list[str] | None,
+    Option(metavar="CLASS=SHARE", help="A class's share of the population."),
+]
+Positive = Annotated[
+    str | None,
+    Option(
+        metavar="CLASS", help="The positive class; by default the last in sorted order."
+    ),
+]
+Weights = Annotated[str | None, Option(metavar="COLUMN", help="Row weights.")]
+Offset = Annotated[
+    str | None, Option(metavar="COLUMN", help="A term whose coefficient is fixed at 1.")
+]
+Threshold = Annotated[
+    float | None,
+    Option(metavar="P", help="Decide by this threshold, not by the costs."),
+]
+Sensitivity = Annotated[
+    float | None,
+    Option(metavar="SHARE", help="Set the threshold to reach this sensitivity."),
+]
+Specificity = Annotated[
+    float | None,
+    Option(metavar="SHARE", help="Set the threshold to reach this specificity."),
+]
+K = Annotated[
+    int | None,
+    Option(
+        "--k",
+        "-k",
+        metavar="K",
+        help="Neighbours for knn; by default chosen by leave-one-out.",
+    ),
+]
+Standardize = Annotated[
+    bool | None,
+    Option(
+        help="Whether knn standardises the columns; by default it does.",
+        show_default=False,
+    ),
+]
+MethodOption = Annotated[
+    list[str] | None,
+    Option(
+        "--option",
+        metavar="NAME=VALUE",
+        help="A method's own option, such as ridge=1 or shrinkage=auto.",
+    ),
+]
+Save = Annotated[
+    Path | None, Option(metavar="MODEL", help="Save the model to this file.")
+]
+Json = Annotated[bool, Option("--json", help="Print JSON, for programs.")]
+Read = Annotated[
+    list[str] | None,
+    Option(
+        "--read",
+        metavar="NAME=VALUE",
+        help="Override how a file is read, such as separator=; or sheet=2024.",
+    ),
+]
+
+
+def pairs(flag: str, given: list[str] | None, example: str) -> dict[str, str] | None:
+    """Repeated NAME=VALUE options as a dict. The name may itself hold an = sign."""
+    found: dict[str, str] = {}
+    for item in given or ():
+        name, sign, value = (part.strip() for part in item.rpartition("="))
+        if not (name and sign and value):
+            raise InputError(
+                f'Cannot read "{flag} {item}". Write it as "{flag} {example}".'
+            )
+        if found.setdefault(name, value) != value:
+            raise InputError(f'{flag} gives "{name}" twice. Keep one.')
+    return found or None
+
+
+def literal(value: str) -> Any:
+    """A number or a truth value where the text is one, and else the text."""
+    if value.lower() in ("true", "false"):
+        return value.lower() == "true"
+    for kind in (int, float):
+        try:
+            return kind(value)
+        except ValueError:
+            continue
+    return value
+
+
+def keywords(parameters: dict[str, Any]) -> dict[str, Any]:
+    """A command's options as keyword arguments of `od.fit` or `od.compare`."""
+    found = {
+        name: value for name, value in parameters.items() if name not in _NOT_KEYWORDS
+    }
+    if cost := pairs("--cost", found.pop("cost"), "Yes=4"):
+        if found["loss"]:
+            raise InputError("Give either --loss or --cost, not both.")
+        found["loss"] = cost
+    shares = pairs("--prior", found["prior"], "Yes=0.03")
+    found["prior"] = shares and {name: literal(share) for name, share in shares.items()}
+    found["read"] = read_options(found["read"])
+    own = pairs("--option", found.pop("option"), "ridge=1") or {}
+    return found | {
+        name.replace("-", "_"): literal(value) for name, value in own.items()
+    }
+
+
+def check_outputs(inputs: list[Any], *outputs: Path | None) -> None:
+    """Before any long work: the folders exist, and no input would be overwritten."""
+    taken = {Path(name).resolve() for name in inputs if name}
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            raise InputError(
+                f"Writing {path} would overwrite another file of this command. Choose "
+                "another name."
+            )
+        if not path.parent.is_dir() or path.is_dir():
+            raise InputError(
+                f"Cannot write {path}: give a file's name, in a folder that exists."
+            )
+        taken.add(path.resolve())
+
+
+def read_options(given: list[str] | None) -> Any:
+    from ..tables.table import ReadOptions
+
+    return ReadOptions.parse(given or [])

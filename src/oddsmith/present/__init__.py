@@ -1,0 +1,1 @@
+"""Text, plots and the HTML report. This layer formats, and computes nothing."""

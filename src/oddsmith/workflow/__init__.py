@@ -1,0 +1,1 @@
+"""Fitting, comparing, predicting and saving: what `od.` and the command line call."""

@@ -1,0 +1,100 @@
+"""Rows that are ready for a method: columns read, target coded, costs worked out."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..compute.blocks import DECIMAL_ROUNDING, Matrix, Rows
+from ..compute.jit import NO_FLOATS, Floats, Ints
+from ..decisions.intervals import Sampling
+from ..decisions.prior import reweighted
+from ..tables.columns import Columns
+from ..tables.design import Design, DesignMatrix
+from ..tables.expressions import numbers
+from .question import Question
+
+# A design at most this many times as wide as its factors is expanded once and kept.
+_MOST_EXPANSION = 3
+_SMALL_CELLS = 1 << 22
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Cases:
+    columns: Columns
+    count: int
+    y: NDArray[Any]  # class codes or numbers; empty where the truth is not known
+    weight: Floats  # empty if there are none, as with the offset
+    offset: Floats
+    cost: Floats  # (K, A, 1 or count); empty for a numeric target
+    rounding: dict[str, float] = field(default_factory=dict)  # of float32 columns
+    _matrices: dict[Design, Matrix] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        question: Question,
+        columns: Columns,
+        count: int,
+        y: NDArray[Any] = NO_FLOATS,
+    ) -> "Cases":
+        """The weights are read only along with the truth."""
+        weight, offset = (
+            np.array(numbers(node, columns, count)) if node else NO_FLOATS
+            for node in (question.weights if y.size else None, question.offset)
+        )
+        cost = (
+            question.loss.at(columns, count) if question.loss else np.empty((0, 0, 1))
+        )
+        return cls(columns, count, y, weight, offset, cost)
+
+    def matrix(self, design: Design) -> Matrix:
+        if design not in self._matrices:
+            lazy = DesignMatrix(
+                design, design.values(self.columns, self.count), self.count
+            )
+            rows, width = lazy.shape
+            narrow = (
+                width <= _MOST_EXPANSION * len(design.factors)
+                or rows * width < _SMALL_CELLS
+            )
+            self._matrices[design] = lazy[:] if narrow else lazy
+        return self._matrices[design]
+
+    def rows(self, design: Design) -> Rows:
+        rounding: float | Floats = DECIMAL_ROUNDING
+        if self.rounding:
+            by_term = [
+                max(
+                    self.rounding.get(c, DECIMAL_ROUNDING)
+                    for f in term.factors
+                    for c in design.factors[f].node.columns or [""]
+                )
+                for term in design.terms
+            ]
+            rounding = np.repeat(by_term, design.widths)
+        return Rows(self.matrix(design), self.y, self.weight, self.offset, rounding)
+
+    def take(self, rows: Ints) -> "Cases":
+        y, weight, offset = (
+            v[rows] if v.size else v for v in (self.y, self.weight, self.offset)
+        )
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return Cases(
+            columns, len(rows), y, weight, offset, self.cost_of(rows), self.rounding
+        )
+
+    def cost_of(self, rows: Ints) -> Floats:
+        return self.cost[:, :, rows] if self.cost.shape[2] > 1 else self.cost
+
+    def sampling(
+        self, question: Question, groups: Ints | None = None, *, repeats: bool = True
+    ) -> Sampling:
+        """How to average over these rows. `repeats`: the weights are repeated rows."""
+        return Sampling(
+            reweighted(self.y, self.weight, question.prior),
+            self.weight if self.weight.size and repeats else None,
+            None if question.prior is None else self.y,
+            groups,
+        )

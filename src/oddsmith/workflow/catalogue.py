@@ -1,0 +1,261 @@
+"""The methods that fit a formula, their options, and how each is called."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from ..compute.blocks import Rows
+from ..compute.jit import Floats, Ints
+from ..decisions import rule
+from ..errors import InputError, listed, suggestion
+from ..methods import options
+from ..methods.base import Names
+from ..methods.discriminant import LDAFit, QDAFit, fit_lda, fit_qda
+from ..methods.indicator import IndicatorFit, fit_indicator
+from ..methods.least_squares import LeastSquaresFit, fit_least_squares
+from ..methods.logistic import LogisticFit, fit_logistic
+from ..methods.naive_bayes import NaiveBayesFit, fit_naive_bayes
+from ..methods.neighbours import NeighboursFit, fit_neighbours
+from ..tables.design import Design
+from .cases import Cases
+from .question import Question
+
+Fit = (
+    LeastSquaresFit
+    | LogisticFit
+    | IndicatorFit
+    | LDAFit
+    | QDAFit
+    | NaiveBayesFit
+    | NeighboursFit
+)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Job:
+    """What a method is handed."""
+
+    question: Question
+    design: Design
+    cases: Cases
+
+    @property
+    def rows(self) -> Rows:
+        return self.cases.rows(self.design)
+
+    @property
+    def names(self) -> Names:
+        return Names(self.design.column_names, self.question.class_names)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Method:
+    name: str
+    title: str
+    target: Literal["classes", "numbers", "either"]
+    fit: Callable[..., Fit]  # takes a Job and the options
+    options: Mapping[str, Callable[[str, Any], Any]] = field(default_factory=dict)
+    takes_offset: bool = False
+    recode: Callable[[Design], Design] = lambda design: design
+
+    def checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The options that were given, validated. None means the default."""
+        given = {name: value for name, value in given.items() if value is not None}
+        for name in given:
+            if name not in self.options:
+                own = (
+                    f"Its options are {listed(self.options)}."
+                    if self.options
+                    else "It has none."
+                )
+                raise InputError(
+                    f'The method "{self.name}" has no option "{name}". {own}'
+                )
+        return {name: self.options[name](name, value) for name, value in given.items()}
+
+    def check_applies(self, question: Question, design: Design) -> None:
+        if self.target not in ("either", "classes" if question.classes else "numbers"):
+            raise InputError(
+                f'{self.title} is for {self.target}, and "{question.target.source}" '
+                "holds none."
+            )
+        if question.absolute and self.name == "least-squares":
+            raise InputError(
+                "Least squares minimises squared loss. For absolute loss, use the "
+                'method "quantile".'
+            )
+        if question.offset and not (self.takes_offset and len(question.classes) <= 2):
+            raise InputError(
+                "An offset works only in least squares, quantile regression and "
+                "logistic regression for two classes. Remove it, or make it a "
+                "predictor."
+            )
+        if not design.terms and not self.takes_offset:
+            raise InputError(f"{self.title} needs a predictor. Add one right of the ~.")
+
+
+def _least_squares(job: Job, **given: Any) -> Fit:
+    return fit_least_squares(
+        job.rows, job.names, intercept=job.design.intercept, **given
+    )
+
+
+def _logistic(job: Job, **given: Any) -> Fit:
+    rows = job.rows
+    if job.question.positive == 0 and len(job.question.classes) == 2:
+        # The offset is on the positive class's log odds; the fit is of the second's.
+        rows = rows._replace(offset=-rows.offset)
+    return fit_logistic(rows, job.names, intercept=job.design.intercept, **given)
+
+
+def _indicator(job: Job) -> Fit:
+    return fit_indicator(
+        job.rows, job.names, intercept=job.design.intercept, prior=job.question.prior
+    )
+
+
+def _lda(job: Job, **given: Any) -> Fit:
+    return fit_lda(job.rows, job.names, prior=job.question.prior, **given)
+
+
+def _qda(job: Job, **given: Any) -> Fit:
+    return fit_qda(job.rows, job.names, prior=job.question.prior, **given)
+
+
+def _naive_bayes(job: Job, **given: Any) -> Fit:
+    levels = [len(levels) for levels in job.design.column_levels]
+    return fit_naive_bayes(
+        job.rows, job.names, levels=levels, prior=job.question.prior, **given
+    )
+
+
+def _neighbours(
+    job: Job,
+    *,
+    k: int | None = None,
+    standardize: bool = True,
+    weighting: str = "uniform",
+) -> Fit:
+    question, cases = job.question, job.cases
+    weight = cases.sampling(question).weight
+
+    def numeric_loss(predicted: Floats, rows: Ints) -> float:
+        error = np.abs(predicted[:, 0] - cases.y[rows])
+        return float(
+            np.average(error if question.absolute else error**2, weights=weight[rows])
+        )
+
+    def decision_loss(shares: Floats, rows: Ints) -> float:
+        # A decision needs the probabilities only up to a factor.
+        cost = cases.cost_of(rows)
+        action = rule.cheapest(
+            rule.expected_losses((shares * correction).T, cost), preference
+        )
+        return float(
+            np.average(rule.incurred(cases.y[rows], action, cost), weights=weight[rows])
+        )
+
+    def brier_score(shares: Floats, rows: Ints) -> float:
+        error = shares[:, 1] - cases.y[rows]
+        return float(
+            np.average(
+                error**2, weights=cases.weight[rows] if cases.weight.size else None
+            )
+        )
+
+    if question.classes:
+        sample = np.bincount(cases.y, cases.weight if cases.weight.size else None)
+        correction = np.bincount(cases.y, weight) / sample
+        preference = np.argsort(
+            rule.constant_losses(cases.y, weight, cases.cost), kind="stable"
+        )
+    # A demanded threshold overrides the costs, so then the probabilities are judged.
+    criterion = (
+        brier_score
+        if question.demand
+        else decision_loss
+        if question.classes
+        else numeric_loss
+    )
+    return fit_neighbours(
+        job.rows,
+        job.names,
+        k=k,
+        criterion=criterion,
+        standardize=standardize,
+        by_distance=weighting == "distance",
+        median=question.absolute,
+    )
+
+
+_COVARIANCE = {"shrinkage": options.shrinkage, "mle": options.flag}
+
+# From the simplest to the most flexible, which is how a draw between them is settled.
+METHODS = {
+    method.name: method
+    for method in (
+        Method(
+            "least-squares",
+            "Least squares",
+            "numbers",
+            _least_squares,
+            {"frequency": options.flag, "ridge": options.non_negative},
+            takes_offset=True,
+        ),
+        Method(
+            "logistic",
+            "Logistic regression",
+            "classes",
+            _logistic,
+            {"ridge": options.non_negative, "firth": options.flag},
+            takes_offset=True,
+        ),
+        Method(
+            "lda",
+            "Linear discriminant analysis",
+            "classes",
+            _lda,
+            {**_COVARIANCE, "rank": options.whole},
+        ),
+        Method("indicator", "Least squares on class indicators", "classes", _indicator),
+        Method(
+            "naive-bayes",
+            "Naive Bayes",
+            "classes",
+            _naive_bayes,
+            {"smoothing": options.non_negative, "mle": options.flag},
+            recode=Design.with_codes,
+        ),
+        Method("qda", "Quadratic discriminant analysis", "classes", _qda, _COVARIANCE),
+        Method(
+            "knn",
+            "Nearest neighbours",
+            "either",
+            _neighbours,
+            {
+                "k": options.whole,
+                "standardize": options.flag,
+                "weighting": lambda name, value: options.choice(
+                    name, value, "uniform", "distance"
+                ),
+            },
+            recode=Design.symmetric,
+        ),
+    )
+}
+
+
+def find(name: object) -> Method:
+    if not isinstance(name, str) or name not in METHODS:
+        raise InputError(
+            f'There is no method "{name}". {suggestion(str(name), METHODS)}'
+        )
+    return METHODS[name]
+
+
+def default_for(question: Question) -> Method:
+    if question.classes:
+        return METHODS["logistic"]
+    return METHODS["quantile" if question.absolute else "least-squares"]

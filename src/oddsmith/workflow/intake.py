@@ -1,0 +1,201 @@
+"""Reading new rows for a model, with the reason for each row that cannot be scored.
+
+Nothing is imputed or guessed. Such a row keeps its place, with empty results.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ..compute.jit import NO_FLOATS, Bools, Ints
+from ..decisions.labels import text
+from ..errors import InputError, counted, warn
+from ..tables import cells
+from ..tables.columns import Columns, Labels, missing
+from ..tables.design import Design
+from ..tables.expressions import evaluate, numbers
+from ..tables.reading import read
+from ..tables.syntax import Node
+from ..tables.table import ReadOptions, Table
+from .cases import Cases
+from .question import Question
+
+
+class Problems:
+    """The first reason found against each row."""
+
+    def __init__(self, rows: int) -> None:
+        self.code = np.zeros(rows, np.int64)  # 0 for a good row
+        self.reasons: dict[str | None, int] = {None: 0}
+
+    def add(self, rows: Bools | Ints, reason: str) -> None:
+        if rows.dtype == bool:
+            rows = np.flatnonzero(rows)
+        if rows.size:
+            rows = rows[self.code[rows] == 0]
+            self.code[rows] = self.reasons.setdefault(reason, len(self.reasons))
+
+    def add_by_level(
+        self, rows: Bools, labels: Labels, reason: Callable[[str], str]
+    ) -> None:
+        rows = rows & (labels.codes >= 0) & (self.code == 0)
+        codes, which = np.unique(labels.codes[rows], return_inverse=True)
+        reasons = (reason(text(labels.levels[code])) for code in codes)
+        numbered = [self.reasons.setdefault(r, len(self.reasons)) for r in reasons]
+        self.code[rows] = np.array(numbered, np.int64)[which]
+
+    def column(self) -> pl.Series:
+        return pl.Series("problem", list(self.reasons), pl.String).gather(self.code)
+
+    def report(self, table: Table, *, strict: bool, outcome: str) -> str | None:
+        """Raise if `strict`, else warn once. `outcome` is what befell the rows."""
+        bad = np.flatnonzero(self.code)
+        if not bad.size:
+            return None
+        first = f"{table.where(int(bad[0]))}: {list(self.reasons)[self.code[bad[0]]]}"
+        share = f"{bad.size:,} of {counted(table.rows, 'row')}"
+        if strict:
+            raise InputError(
+                f"{share} cannot be scored. The first is {first}. Correct or remove "
+                "them."
+            )
+        warn(
+            message
+            := f"{share} could not be scored and {outcome}. The first is {first}."
+        )
+        return message
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Intake:
+    table: Table
+    problems: Problems
+    good: Ints  # the rows of the table that became cases
+    cases: Cases
+
+    def require_rows(self) -> list[str]:
+        """For evaluation: warn of the rows left out, and return that as a note."""
+        if not self.table.rows:
+            raise InputError(
+                f"There are no rows in {self.table.origin}, only a header. Check the "
+                "file."
+            )
+        note = self.problems.report(
+            self.table, strict=not self.cases.count, outcome="are left out"
+        )
+        return [note] if note else []
+
+
+def take_in(
+    data: Any,
+    question: Question,
+    design: Design,
+    *,
+    labelled: bool = False,
+    keep: Sequence[str] = (),
+    options: ReadOptions | None = None,
+) -> Intake:
+    """Match columns by name. `labelled` rows have the target, and any weights, too."""
+    extras = [
+        node
+        for node in (question.offset, question.weights if labelled else None)
+        if node
+    ]
+    costs = (
+        [c for row in question.loss.cells for c in row if isinstance(c, Node)]
+        if question.loss
+        else []
+    )
+    nodes = [
+        *(f.node for f in design.factors),
+        *extras,
+        *costs,
+        *[question.target] * labelled,
+    ]
+    names = list(dict.fromkeys(name for node in nodes for name in node.columns))
+    words = [name for name in names if question.variables[name].kind == "text"]
+    table = read(
+        data,
+        list(dict.fromkeys([*names, *keep])),
+        verbatim=[*keep, *words],
+        options=options,
+    )
+    problems = Problems(table.rows)
+    columns = {name: _read_column(table, name, question, problems) for name in names}
+
+    for factor in design.factors:
+        if factor.levels:
+            _check_levels(factor.node, factor.levels, columns, problems)
+    numeric = [f.node for f in design.factors if not f.levels] + extras + costs
+    if labelled and question.classes:
+        _check_levels(question.target, question.classes, columns, problems)
+    _check_finite(
+        [*numeric, *[question.target] * (labelled and not question.classes)],
+        columns,
+        problems,
+    )
+    if labelled and question.weights:
+        weight = numbers(question.weights, columns, table.rows)
+        problems.add(
+            weight <= 0, f'the weight "{question.weights.source}" is not positive'
+        )
+
+    good = np.flatnonzero(problems.code == 0)
+    if len(good) < table.rows:
+        columns = {name: values[good] for name, values in columns.items()}
+    y = _truth(question, columns, len(good)) if labelled else NO_FLOATS
+    return Intake(table, problems, good, Cases.of(question, columns, len(good), y))
+
+
+def _read_column(
+    table: Table, name: str, question: Question, problems: Problems
+) -> Any:
+    variable = question.variables[name]
+    values, unreadable = cells.parse(table, name, variable.kind, variable.levels)
+    for row, reason in unreadable.items():
+        problems.add(np.array([row]), reason)
+    problems.add(missing(values), f'"{name}" is missing')
+    if isinstance(values, Labels) and variable.levels:
+        _add_unseen(name, values, variable.levels, problems)
+    return values
+
+
+def _check_levels(
+    node: Node, levels: tuple[Any, ...], columns: Columns, problems: Problems
+) -> None:
+    values = evaluate(node, columns, len(problems.code))
+    labels = values if isinstance(values, Labels) else Labels.of_numbers(values)
+    problems.add(missing(labels), f'"{node.source}" is undefined')
+    _add_unseen(node.source, labels, levels, problems)
+
+
+def _add_unseen(
+    name: str, labels: Labels, levels: tuple[Any, ...], problems: Problems
+) -> None:
+    if not set(labels.levels) <= set(levels):
+        problems.add_by_level(
+            labels.among(levels) < 0,
+            labels,
+            lambda level: (
+                f'"{name}" is "{level}", which the training data did not have'
+            ),
+        )
+
+
+def _check_finite(nodes: Iterable[Node], columns: Columns, problems: Problems) -> None:
+    for node in nodes:
+        values = evaluate(node, columns, len(problems.code))
+        if not isinstance(values, Labels) and not np.isfinite(values).all():
+            bad = np.nonzero(~np.isfinite(values))[0]
+            problems.add(bad, f'"{node.source}" is infinite or undefined')
+
+
+def _truth(question: Question, columns: Columns, count: int) -> Any:
+    if not question.classes:
+        return np.array(numbers(question.target, columns, count))
+    values = evaluate(question.target, columns, count)
+    labels = values if isinstance(values, Labels) else Labels.of_numbers(values)
+    return labels.among(question.classes)

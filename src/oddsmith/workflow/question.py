@@ -1,0 +1,57 @@
+"""What is being asked: everything about a model that comes before the fit."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ..compute.jit import Floats
+from ..decisions.labels import Label, text
+from ..tables.columns import Kind
+from ..tables.losses import Loss
+from ..tables.syntax import Node
+
+
+@dataclass(frozen=True, slots=True)
+class Variable:
+    """A column as the training data had it."""
+
+    kind: Kind
+    levels: tuple[Label, ...] = ()  # of text
+
+
+@dataclass(frozen=True, slots=True)
+class Demand:
+    """A threshold that the user fixed, or a rate that it must reach."""
+
+    kind: Literal["threshold", "sensitivity", "specificity"]
+    value: float
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Question:
+    formula: str
+    variables: dict[str, Variable]
+    target: Node
+    classes: tuple[Label, ...]  # sorted; empty for a numeric target
+    positive: int | None  # a position in `classes`; always set for two of them
+    loss: Loss | None  # None for a numeric target
+    absolute: bool  # for a numeric target: absolute loss, and not squared
+    prior: Floats | None
+    demand: Demand | None
+    weights: Node | None
+    offset: Node | None
+
+    @property
+    def class_names(self) -> list[str]:
+        return [text(label) for label in self.classes]
+
+    @property
+    def positive_name(self) -> str | None:
+        return None if self.positive is None else text(self.classes[self.positive])
+
+    @property
+    def actions(self) -> tuple[Label, ...]:
+        return self.loss.actions if self.loss else ()
+
+    @property
+    def action_names(self) -> list[str]:
+        return [text(label) for label in self.actions]

@@ -1,0 +1,76 @@
+"""From the losses row by row to a ranking, and a verdict in words.
+
+A mean loss has the interval of a mean of independent rows (Bayle, Bayle, Janson
+and Mackey 2020). A difference is paired by row, and its variance is raised for
+the training rows that folds share (Nadeau and Bengio 2003), since that is where
+similar methods differ by chance.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ..compute.jit import Floats
+from ..decisions.intervals import Estimate, Sampling, quantile
+from ..errors import listed
+from ..present.numbers import number, percent
+
+CONSTANT = "constant"
+
+
+@dataclass(frozen=True, slots=True)
+class Ranking:
+    losses: dict[str, Estimate]  # from the least; the constant included
+    differences: dict[str, Estimate]  # from the leader
+    leader: str  # the method of least loss
+    level_with: list[
+        str
+    ]  # the methods not clearly worse, the leader too, simplest first
+    beats_constant: bool
+
+    @property
+    def recommended(self) -> str:
+        return self.level_with[0]
+
+
+def rank(
+    row_losses: Mapping[str, Floats], sampling: Sampling, overlap: float
+) -> Ranking:
+    """`row_losses` runs from the simplest method up. `overlap` multiplies variances."""
+    losses = {name: sampling.estimate(values) for name, values in row_losses.items()}
+    methods = [name for name in losses if name != CONSTANT]
+    leader = min(methods, key=lambda name: losses[name].value)
+    differences = {}
+    for name, values in row_losses.items():
+        gap = values - row_losses[leader]
+        mean, (error, df) = sampling.mean(gap), sampling.error(gap)
+        half = quantile(0.95, df) * error * overlap**0.5
+        differences[name] = Estimate(mean, mean - half, mean + half)
+    order = sorted(losses, key=lambda name: losses[name].value)
+    return Ranking(
+        {name: losses[name] for name in order},
+        differences,
+        leader,
+        [name for name in methods if not differences[name].low > 0],
+        differences[CONSTANT].low > 0,
+    )
+
+
+def verdict(ranking: Ranking, constant: str) -> str:
+    """`constant` says what the constant does, as in 'always deciding "No"'."""
+    choice, losses = ranking.recommended, ranking.losses
+    if not ranking.beats_constant:
+        return (
+            f"No method clearly beats {constant}, so these predictors give no usable "
+            f'rule. The simplest of the methods that did best, "{choice}", is shown.'
+        )
+    base, own = losses[CONSTANT].value, losses[choice].value
+    share = f" ({percent(1 - own / base)})" if own >= 0 and base > 0 else ""
+    saving = f"It saves {number(base - own, 3)} a row{share} against {constant}."
+    if len(losses) == 2:
+        return f'"{choice}" is better than a constant. {saving}'
+    if len(ranking.level_with) == 1:
+        return f'"{choice}" is the clear winner. {saving}'
+    return (
+        f"There is no clear winner among {listed(ranking.level_with)}. "
+        f'The simplest of them, "{choice}", is recommended. {saving}'
+    )

@@ -1,0 +1,361 @@
+"""From a formula and a table to the question, the design and the training rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ..compute.blocks import FLOAT32_ROUNDING
+from ..compute.jit import Bools, Floats, Ints
+from ..decisions.labels import position, text
+from ..decisions.prior import shares
+from ..errors import InputError, counted, listed
+from ..methods import options
+from ..tables import cells
+from ..tables.columns import Columns, Labels, Values, kind_of, missing
+from ..tables.design import Design
+from ..tables.expressions import (
+    categorical_columns,
+    check_comparisons,
+    evaluate,
+    numbers,
+)
+from ..tables.formula import Formula, Term
+from ..tables.losses import Spec, read_spec, resolve, spec_columns
+from ..tables.reading import read
+from ..tables.syntax import Node, column, parse_expression
+from ..tables.table import ReadOptions, Table
+from .cases import Cases
+from .question import Demand, Question, Variable
+
+MOST_CLASSES = 1_000
+_CODE_LIKE = 12  # a numeric target with no more whole values than this gets a note
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Request:
+    """What `fit` and `compare` share, as the user gave it."""
+
+    loss: Any = None
+    prior: Mapping[Any, float] | None = None
+    positive: Any = None
+    weights: str | None = None
+    offset: str | None = None
+    threshold: float | None = None
+    sensitivity: float | None = None
+    specificity: float | None = None
+    read: ReadOptions | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Training:
+    question: Question
+    design: Design
+    cases: Cases
+    terms: Sequence[Term]  # from which a fold learns its own design
+    table_rows: Ints  # each case's row in the table
+    index: Any  # the table's pandas index, or None
+    notes: tuple[str, ...]
+
+
+def prepare(
+    formula: str,
+    data: Any,
+    request: Request,
+    *,
+    classes: bool | None = None,
+    also: Sequence[str] = (),
+) -> Training:
+    """`classes` is what the method needs, if it cares. `also` are columns to carry."""
+    parsed = Formula.parse(formula)
+    numeric_loss = isinstance(request.loss, str) and request.loss in (
+        "squared",
+        "absolute",
+    )
+    spec = None if request.loss is None or numeric_loss else read_spec(request.loss)
+    weights, offset = (_named(text, data) for text in (request.weights, request.offset))
+    reserved = [*(c for node in (weights, offset) if node for c in node.columns), *also]
+    wanted = [*parsed.columns, *reserved, *spec_columns(spec or {})]
+    table = read(
+        data,
+        list(dict.fromkeys(wanted)),
+        everything=parsed.has_dot,
+        options=request.read,
+    )
+    intercept, terms, offsets = parsed.expand(table.names, reserved)
+    if not terms and not intercept:
+        raise InputError(
+            "The formula has no predictors and no intercept. Add a column."
+        )
+    offsets += [offset] if offset else []
+    offset = (
+        Node("+", "", tuple(offsets), " + ".join(n.source for n in offsets))
+        if offsets
+        else None
+    )
+
+    nodes = [
+        parsed.target,
+        *(f for term in terms for f in term),
+        *(n for n in (weights, offset) if n),
+    ]
+    names = list(
+        dict.fromkeys(
+            [*(c for n in nodes for c in n.columns), *spec_columns(spec or {}), *also]
+        )
+    )
+    categorical = {*also, *(c for node in nodes for c in categorical_columns(node))}
+    columns = {
+        name: cells.infer(table, name, categorical=name in categorical)
+        for name in names
+    }
+    kept, notes = _usable_rows(table, columns, weights)
+    if len(kept) < table.rows:
+        columns = {name: values[kept] for name, values in columns.items()}
+    columns = {
+        name: v.used() if isinstance(v, Labels) else v for name, v in columns.items()
+    }
+
+    if classes is None and (
+        numeric_loss or spec or request.prior or request.positive is not None
+    ):
+        classes = not numeric_loss
+    target, target_notes = _target(parsed.target, columns, len(kept), classes)
+    question = _question(parsed, columns, target, request, spec, weights, offset)
+    y = target.codes if isinstance(target, Labels) else np.array(target)
+    cases = Cases.of(question, columns, len(kept), y)
+    single = {
+        name: FLOAT32_ROUNDING
+        for name in names
+        if table.frame[name].dtype == pl.Float32
+    }
+    cases = replace(cases, rounding=single)
+    design = Design.learn(intercept, terms, columns, len(kept))
+    _check_finite(table, kept, question, design, cases)
+    return Training(
+        question,
+        design,
+        cases,
+        terms,
+        kept,
+        table.index,
+        (*table.notes, *notes, *target_notes),
+    )
+
+
+def _named(source: str | None, data: Any) -> Node | None:
+    """Weights or an offset: a column's name, or an expression over columns."""
+    if source is None:
+        return None
+    if not isinstance(source, str):
+        raise InputError(
+            'Give weights and offsets as the name of a column, as in weights="count".'
+        )
+    if source in getattr(data, "columns", ()):
+        return column(source)
+    try:
+        return parse_expression(source)
+    except InputError:  # a name with spaces or signs in it
+        return column(source)
+
+
+def _usable_rows(
+    table: Table, columns: Columns, weights: Node | None
+) -> tuple[Ints, list[str]]:
+    if not table.rows:
+        raise InputError(
+            f"There are no rows in {table.origin}, only a header. Check the file."
+        )
+    gaps = {
+        name: gap for name, values in columns.items() if (gap := missing(values)).any()
+    }
+    dropped: Bools = np.zeros(table.rows, bool)
+    for gap in gaps.values():
+        dropped |= gap
+    by_column = ", ".join(f'"{name}" {gap.sum():,}' for name, gap in gaps.items())
+    if dropped.all():
+        raise InputError(
+            f"Every row has a missing cell (by column: {by_column}). Leave out the "
+            "emptiest columns."
+        )
+    notes = (
+        [
+            f"Dropped {counted(dropped.sum(), 'row')} with a missing cell (by column: "
+            f"{by_column})."
+        ]
+        if gaps
+        else []
+    )
+    if weights:
+        weight = numbers(weights, columns, table.rows)
+        for row in np.flatnonzero(~dropped & ~((weight >= 0) & (weight < np.inf)))[:1]:
+            raise InputError(
+                f'The weight "{weights.source}" is {weight[row]:g} at '
+                f"{table.where(row)}. "
+                "Weights must be finite and not negative."
+            )
+        if zeros := int(np.sum(~dropped & (weight == 0))):
+            notes.append(f"Dropped {counted(zeros, 'row')} of weight 0.")
+            dropped |= weight == 0
+        if dropped.all():
+            raise InputError(
+                f'Every weight in "{weights.source}" is zero. Check the column.'
+            )
+    return np.flatnonzero(~dropped), notes
+
+
+def _target(
+    node: Node, columns: Columns, count: int, classes: bool | None
+) -> tuple[Values, list[str]]:
+    """Text, booleans and two values mean classes. So do whole numbers, if wanted."""
+    check_comparisons(node, columns)
+    values = evaluate(node, columns, count)
+    if isinstance(values, Labels):
+        if classes is False:
+            if kind_of(values) == "text" and isinstance(values.levels[0], str):
+                raise InputError(
+                    f'The target "{node.source}" holds classes, such as '
+                    f'"{values.levels[0]}", '
+                    "but the method or loss is for numbers. Use logistic, or "
+                    "indicator for least squares on classes."
+                )
+            return numbers(node, columns, count), []
+        return _checked_classes(node, values.used()), []
+    # Most numeric targets show at a glance that they are not codes.
+    if (not classes and np.unique(values[:200]).size > _CODE_LIKE) or not np.isfinite(
+        values
+    ).all():
+        return values, []
+    labels = Labels.of_numbers(values)
+    whole = isinstance(labels.levels[0], int)
+    if classes and not whole and len(labels.levels) > 2:
+        raise InputError(
+            f'The target "{node.source}" holds numbers, such as {values[0]:g}, but the '
+            "method, loss or prior is for classes. Use least-squares or knn, or make "
+            f"classes, as in I({node.source} > {np.median(values):g}) ~ ..."
+        )
+    if classes or (classes is None and len(labels.levels) <= 2):
+        return _checked_classes(node, labels), []
+    if whole and 2 < len(labels.levels) <= min(_CODE_LIKE, count / 4):
+        return values, [
+            f'"{node.source}" has only {len(labels.levels)} whole values and is '
+            "fitted as a "
+            f"number. If they are codes for classes, write C({node.source}) ~ ..."
+        ]
+    return values, []
+
+
+def _checked_classes(node: Node, labels: Labels) -> Labels:
+    if len(labels.levels) < 2:
+        raise InputError(
+            f'The target "{node.source}" has only one class, '
+            f"{listed(map(text, labels.levels))}, "
+            "so there is nothing to tell apart. Include rows of another class."
+        )
+    if len(labels.levels) > MOST_CLASSES or (
+        len(labels.levels) > 20 and len(labels.levels) > len(labels) / 2
+    ):
+        raise InputError(
+            f'The target "{node.source}" has {len(labels.levels):,} classes in '
+            f"{len(labels):,} rows. "
+            f"The limit is {MOST_CLASSES:,}, with two rows to a class. Check that it "
+            "is the right column."
+        )
+    return labels
+
+
+def _question(
+    formula: Formula,
+    columns: Columns,
+    target: Values,
+    request: Request,
+    spec: Spec | None,
+    weights: Node | None,
+    offset: Node | None,
+) -> Question:
+    classes = target.levels if isinstance(target, Labels) else ()
+    demands = [
+        Demand(kind, options.share(kind, value))
+        for kind in ("threshold", "sensitivity", "specificity")
+        if (value := getattr(request, kind)) is not None
+    ]
+    if not classes and (
+        spec or demands or request.prior or request.positive is not None
+    ):
+        raise InputError(
+            f'The target "{formula.target.source}" is fitted as a number, so costs, '
+            "priors, "
+            "thresholds and a positive class do not apply. Remove them, or use a "
+            "method for classes."
+        )
+    if classes and request.loss is not None and spec is None:
+        raise InputError(
+            f'loss="{request.loss}" is for a numeric target. For classes, give costs, '
+            f'such as {{"{text(classes[-1])}": 4}}.'
+        )
+    loss = resolve(spec, classes) if classes else None
+    if demands and (
+        len(demands) > 1
+        or len(classes) != 2
+        or not loss
+        or len(loss.actions) != 2
+        or not loss.naming(classes).any(axis=1).all()
+    ):
+        raise InputError(
+            "Give only one of threshold, sensitivity and specificity, and only for two "
+            "classes with no other action. Otherwise state the costs as a loss."
+        )
+    positive = 1 if len(classes) == 2 else None
+    if request.positive is not None:
+        positive = position(request.positive, classes, "positive")
+    return Question(
+        formula=" ".join(formula.source.split()),
+        variables={
+            name: Variable(
+                kind := kind_of(v),
+                v.levels if isinstance(v, Labels) and kind == "text" else (),
+            )
+            for name, v in columns.items()
+        },
+        target=formula.target,
+        classes=classes,
+        positive=positive,
+        loss=loss,
+        absolute=spec is None and request.loss == "absolute",
+        prior=shares(request.prior, classes) if request.prior is not None else None,
+        demand=demands[0] if demands else None,
+        weights=weights,
+        offset=offset,
+    )
+
+
+def _check_finite(
+    table: Table, kept: Ints, question: Question, design: Design, cases: Cases
+) -> None:
+    """Refuse infinity, and what a function makes of a value outside its range."""
+    found: list[tuple[str, Floats]] = [(question.target.source, cases.y)]
+    found += [(question.offset.source, cases.offset)] if question.offset else []
+    found += [("A cost", cases.cost.sum(axis=(0, 1)))]
+    for factor, values in zip(
+        design.factors, design.values(cases.columns, cases.count), strict=True
+    ):
+        found.append(
+            (
+                factor.node.source,
+                np.where(values < 0, np.nan, 0)
+                if factor.levels and values.min() < 0
+                else values,
+            )
+        )
+    for name, values in found:
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            bad = np.argwhere(~np.isfinite(values))
+            what = "undefined" if np.isnan(values[tuple(bad[0])]) else "infinite"
+            rows = np.unique(bad[:, 0]).size
+            others = f" and in {counted(rows - 1, 'more row')}" if rows > 1 else ""
+            raise InputError(
+                f'"{name}" is {what} at {table.where(int(kept[bad[0, 0]]))}{others}. '
+                "Correct or drop such rows, or change the formula."
+            )
