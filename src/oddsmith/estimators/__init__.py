@@ -1,0 +1,1 @@
+"""The scikit-learn front. scikit-learn supplies the protocol, not the fitting."""

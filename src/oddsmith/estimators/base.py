@@ -1,0 +1,246 @@
+"""Validation at the boundary, and what all classifiers do with their scores."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from ..compute import threads
+from ..compute.blocks import DECIMAL_ROUNDING, FLOAT32_ROUNDING, Matrix, Rows
+from ..compute.jit import NO_FLOATS, Floats, Ints
+from ..decisions import rule
+from ..decisions.labels import encode, text
+from ..decisions.prior import shares
+from ..errors import InputError, warn
+from ..methods.base import Names, log_probabilities, probabilities, refuse_non_finite
+
+
+class Estimator(BaseEstimator):  # type: ignore[misc]
+    """Finiteness is not checked in a pass of its own: a bad cell spoils the result."""
+
+    n_jobs: int | None
+    _fit: Any
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _matrix(self, X: Any, *, reset: bool) -> Matrix:
+        if not reset and not hasattr(self, "_fit"):
+            check_is_fitted(self, "_fit")
+        plain = (
+            type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf"
+        )
+        # scikit-learn's validation takes longer than a small fit, and has nothing
+        # to say about a plain array of the right width.
+        if plain and not hasattr(self, "feature_names_in_"):
+            if reset:
+                self.n_features_in_ = X.shape[1]
+            if self.n_features_in_ == X.shape[1]:
+                return X  # type: ignore[no-any-return]
+        with as_input_errors():
+            X = validate_data(
+                self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False
+            )
+        return _SparseRows(X) if sparse.issparse(X) else X
+
+    def _rows(
+        self, X: Any, y: Any, weight: ArrayLike | None, offset: ArrayLike | None = None
+    ) -> tuple[Rows, Names]:
+        """The training rows, less those of weight zero."""
+        self.__dict__.pop("_fit", None)  # a failed fit must not leave an old one behind
+        x = self._matrix(X, reset=True)
+        if y is None:
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is "
+                "None."
+            )
+        if getattr(y, "ndim", None) != 1:
+            with as_input_errors():
+                y = column_or_1d(y, warn=True)
+        count = x.shape[0]
+        if len(y) != count:
+            raise InputError(
+                f"X has {count:,} rows and y has {len(y):,}. Give one target for each "
+                "row."
+            )
+        weight, offset = (
+            column_of(weight, count, "The weight"),
+            column_of(offset, count, "offset"),
+        )
+        if weight.size and (lightest := weight.min()) <= 0:
+            if lightest < 0 or not weight.any():
+                raise InputError("The weights must not be negative, nor all zero.")
+            kept = self._kept_rows = np.flatnonzero(weight)
+            x, y, weight = x[kept], np.asarray(y)[kept], weight[kept]
+            offset = offset[kept] if offset.size else offset
+        else:
+            self.__dict__.pop("_kept_rows", None)
+        y, classes = self._target(y)
+        single = getattr(x, "dtype", None) == np.float32
+        rows = Rows(
+            x, y, weight, offset, FLOAT32_ROUNDING if single else DECIMAL_ROUNDING
+        )
+        return rows, Names(self._column_names(), classes)
+
+    def _target(self, y: Any) -> tuple[NDArray[Any], list[str]]:
+        return column_of(y, len(y), "y"), []
+
+    def _column_names(self) -> Sequence[str]:
+        names: Sequence[str] = getattr(
+            self, "feature_names_in_", _Numbered(self.n_features_in_)
+        )
+        return names
+
+    def _keep(self, fit: Any) -> None:
+        self._fit, self.notes_ = fit, list(fit.notes)
+        for note in fit.notes:
+            warn(note)
+
+    def _checked(self, values: Floats, x: Matrix) -> Floats:
+        """`values` from x, unless a bad cell of x has spoiled them."""
+        if not np.isfinite(values).all():
+            refuse_non_finite(Rows(x, NO_FLOATS), Names(self._column_names()))
+        return values
+
+
+class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+    classes_: NDArray[Any]
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The likeliest class. A tie goes to the commoner class, then the first."""
+        with threads.threads(self.n_jobs):
+            x = self._matrix(X, reset=False)
+            scores = self._fit.log_scores(x)
+            self._checked(best := scores.max(axis=0), x)
+            order = np.argsort(-self._fit.prior, kind="stable")
+            return self.classes_.take(rule.first_reaching(scores, best - 1e-12, order))
+
+    def predict_proba(self, X: Any) -> Floats:
+        """(n, K), in the order of `classes_`."""
+        with threads.threads(self.n_jobs):
+            x = self._matrix(X, reset=False)
+            found = probabilities(self._fit.log_scores(x))
+            self._checked(found[0], x)
+        return found.T
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """(n, K), accurate also where the probability itself would underflow."""
+        return log_probabilities(self._scores(X)).T
+
+    def _scores(self, X: Any) -> Floats:
+        with threads.threads(self.n_jobs):
+            x = self._matrix(X, reset=False)
+            scores: Floats = self._fit.log_scores(x)
+        self._checked(scores.max(axis=0), x)
+        return scores
+
+    def _target(self, y: Any) -> tuple[NDArray[Any], list[str]]:
+        self.classes_, codes = class_codes(y)
+        return codes, [text(label) for label in self.classes_]
+
+    def _prior(self, priors: Any) -> Floats | None:
+        """By name, or as scikit-learn has it, in the order of `classes_`."""
+        if priors is None:
+            return None
+        if not hasattr(priors, "items"):
+            if len(priors) != len(self.classes_):
+                raise InputError(
+                    f"There are {len(self.classes_)} classes and {len(priors)} "
+                    "priors. Give one for each, best by name."
+                )
+            priors = dict(zip(self.classes_.tolist(), priors, strict=True))
+        return shares(priors, self.classes_.tolist())
+
+
+class ScoringClassifier(Classifier):
+    def decision_function(self, X: Any) -> Floats:
+        """For two classes the log odds of the second, (n,); else scores, (n, K)."""
+        scores = self._scores(X)
+        return scores[1] - scores[0] if len(scores) == 2 else scores.T
+
+
+def class_codes(y: Any) -> tuple[NDArray[Any], Ints]:
+    classes, codes = encode(y, "y")
+    if classes.dtype.kind in "fcO" and not isinstance(classes[0], str):
+        if classes.dtype.kind == "f" and np.isinf(classes).any():
+            raise InputError("y holds infinity. Drop such rows first.")
+        with as_input_errors():
+            check_classification_targets(classes.take([*range(len(classes))] * 3))
+    if len(classes) < 2:
+        raise InputError(
+            f'y has only one class, "{text(classes[0])}", so there is nothing to tell '
+            "apart. Include rows of another class."
+        )
+    return classes, codes
+
+
+def column_of(values: Any, count: int, name: str) -> Floats:
+    """A finite number for each row, or an empty array for None."""
+    if values is None:
+        return NO_FLOATS
+    with as_input_errors():
+        array = np.asarray(values)
+        if array.dtype.kind == "c":
+            raise ValueError("Complex data not supported.")
+        array = np.asarray(array, np.float64, order="C")
+    if array.ndim == 0:
+        array = np.full(count, array)
+    if array.shape != (count,):
+        raise InputError(
+            f"{name} has shape {array.shape}. Give one number for each of the "
+            f"{count:,} rows."
+        )
+    if not np.isfinite(array).all():
+        row = int(np.isfinite(array).argmin())
+        what = "a missing value (NaN)" if np.isnan(array[row]) else "infinity"
+        raise InputError(
+            f"{name} holds {what} at row index {row}. Drop such rows first."
+        )
+    return array
+
+
+@contextlib.contextmanager
+def as_input_errors() -> Iterator[None]:
+    """Give the complaints of scikit-learn and NumPy oddsmith's own type."""
+    try:
+        yield
+    except InputError:
+        raise
+    except ValueError as error:
+        hint = (
+            " For columns of text, use od.fit with a formula."
+            if "convert string" in str(error)
+            else ""
+        )
+        raise InputError(f"{error}{hint}") from None
+
+
+class _SparseRows:
+    """A CSR matrix, made dense a block at a time."""
+
+    def __init__(self, x: Any) -> None:
+        self.x, self.shape, self.dtype = x, x.shape, x.dtype
+
+    def __getitem__(self, rows: Any) -> NDArray[Any]:
+        return np.asarray(self.x[rows].toarray())
+
+
+class _Numbered(Sequence[str]):
+    """x0, x1, ..., made only if a message needs one."""
+
+    def __init__(self, count: int) -> None:
+        self.numbers = range(count)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, at: Any) -> Any:
+        return f"x{self.numbers[at]}"

@@ -1,0 +1,179 @@
+"""Nearest neighbours as estimators."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from ..compute import threads
+from ..compute.blocks import Rows
+from ..compute.jit import NO_FLOATS, Floats, Ints
+from ..errors import InputError, counted
+from ..methods import options
+from ..methods.base import Names, refuse_non_finite
+from ..methods.neighbours import NeighboursFit, fit_neighbours, usable_rows
+from .base import Classifier, Estimator
+
+
+class _Neighbours(Estimator):
+    _fit: NeighboursFit
+    n_neighbors: int | str
+    weights: str
+    standardize: bool
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Like scikit-learn, this may keep X itself, so do not change X afterwards."""
+        chosen = isinstance(self.n_neighbors, str) and self.n_neighbors == "auto"
+        with threads.threads(self.n_jobs):
+            rows, names = self._rows(X, y, sample_weight)
+
+            def criterion(predicted: Floats, numbers: Ints) -> float:
+                weight = rows.weight[numbers] if rows.weight.size else None
+                return float(
+                    np.average(self._losses(predicted, rows.y[numbers]), weights=weight)
+                )
+
+            fit = fit_neighbours(
+                rows,
+                names,
+                k=None if chosen else options.whole("n_neighbors", self.n_neighbors),
+                criterion=criterion,
+                standardize=options.flag("standardize", self.standardize),
+                by_distance=options.choice(
+                    "weights", self.weights, "uniform", "distance"
+                )
+                == "distance",
+                median=self._wants_median(),
+            )
+        self.n_neighbors_, self.n_samples_fit_ = fit.k, len(fit.y)
+        self._fit, self.notes_ = fit, list(fit.notes)
+        return self
+
+    def kneighbors(
+        self,
+        X: Any = None,
+        n_neighbors: int | None = None,
+        return_distance: bool = True,
+    ) -> tuple[Floats, Ints] | Ints:
+        """The distances and row numbers of exactly that many rows, nearest first.
+
+        Of rows at the same distance, the earlier come first. Without X, each
+        training row is asked about, and is not its own neighbour.
+        """
+        check_is_fitted(self, "_fit")
+        fit = self._fit
+        k = fit.k if n_neighbors is None else options.whole("n_neighbors", n_neighbors)
+        if k + (X is None) > len(fit.y):
+            raise InputError(
+                f"n_neighbors is {k:,}, but there are only "
+                f"{counted(len(fit.y) - (X is None), 'row')} to choose from. Ask for "
+                "fewer."
+            )
+        with threads.threads(self.n_jobs):
+            queries = fit.x if X is None else self._matrix(X, reset=False)[:]
+            if usable_rows(queries, fit.scale) is not None:
+                refuse_non_finite(Rows(queries, NO_FLOATS), Names(self._column_names()))
+            distance, rows = fit.voters.nearest(queries, k + (X is None))
+        if X is None:
+            others = rows != np.arange(len(rows))[:, None]
+            others[others.all(axis=1), -1] = (
+                False  # its twins crowded the row itself out
+            )
+            distance, rows = (
+                distance[others].reshape(-1, k),
+                rows[others].reshape(-1, k),
+            )
+        if hasattr(self, "_kept_rows"):
+            rows = self._kept_rows[rows]
+        return (distance, rows) if return_distance else rows
+
+    def leave_one_out(self) -> Floats:
+        """Each training row predicted from the others: probabilities, or numbers.
+
+        A row is left out by its number, so its duplicates still vote.
+        """
+        check_is_fitted(self, "_fit")
+        fit = self._fit
+        with threads.threads(self.n_jobs):
+            found = fit.leave_one_out(np.array([fit.k]), np.arange(len(fit.y)))[:, 0]
+        return found if fit.classes else found[:, 0]
+
+    def _losses(self, predicted: Floats, y: Any) -> Floats:
+        raise NotImplementedError
+
+    def _wants_median(self) -> bool:
+        return False
+
+
+class KNNClassifier(_Neighbours, Classifier):
+    """Exact k nearest neighbours for classes.
+
+    Every row tied at the k-th distance votes, so no result depends on the order
+    of the rows. A tied vote goes to the class that is commoner in training.
+    `sample_weight` means repeated rows.
+
+    Args:
+        n_neighbors: k, or "auto" to choose it by leave-one-out.
+        weights: "uniform", or "distance" to weight by inverse distance.
+        standardize: Divide each column by its standard deviation.
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int | str = 5,
+        *,
+        weights: str = "uniform",
+        standardize: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.standardize = standardize
+        self.n_jobs = n_jobs
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Each class's share of the votes: (n, K), in the order of `classes_`."""
+        with threads.threads(self.n_jobs):
+            x = self._matrix(X, reset=False)
+            return self._checked(self._fit.shares(x), x)
+
+    def _losses(self, predicted: Floats, y: Any) -> Floats:
+        return np.asarray(predicted.argmax(axis=1) != y, float)
+
+
+class KNNRegressor(RegressorMixin, _Neighbours):  # type: ignore[misc]
+    """Exact k nearest neighbours for numbers. The options are `KNNClassifier`'s, and:
+
+    Args:
+        loss: "squared" predicts the neighbours' mean, and "absolute" their median.
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int | str = 5,
+        *,
+        weights: str = "uniform",
+        standardize: bool = False,
+        loss: str = "squared",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.standardize = standardize
+        self.loss = loss
+        self.n_jobs = n_jobs
+
+    def predict(self, X: Any) -> Floats:
+        with threads.threads(self.n_jobs):
+            x = self._matrix(X, reset=False)
+            return self._checked(self._fit.predict(x), x)
+
+    def _losses(self, predicted: Floats, y: Any) -> Floats:
+        return np.asarray(
+            np.abs(predicted[:, 0] - y) ** (1 if self._wants_median() else 2)
+        )
+
+    def _wants_median(self) -> bool:
+        return options.choice("loss", self.loss, "squared", "absolute") == "absolute"
