@@ -106,3 +106,10 @@ def difference(
             float(w @ (gap - means[-1]) ** 2) / (n * (n - 1)) if n > 1 else np.nan
         )
     return means[0], variance
+
+
+def precision_recall(false: Floats, true: Floats) -> tuple[Floats, Floats, float]:
+    """From `curve`, less its first point: precision, recall and average precision."""
+    called = (true + false)[1:]
+    precision = np.divide(true[1:], called, out=np.ones(len(called)), where=called > 0)
+    return precision, true[1:] / true[-1], float(precision @ np.diff(true) / true[-1])

@@ -51,6 +51,11 @@ def constant_losses(truth: Ints, weight: Floats, cost: Floats) -> Floats:
     return np.asarray(weight @ cost[truth, :, np.arange(len(truth))] / weight.sum())
 
 
+def preference(truth: Ints, weight: Floats, cost: Floats) -> Ints:
+    """The actions from the best constant decision to the worst, which settles ties."""
+    return np.argsort(constant_losses(truth, weight, cost), kind="stable")
+
+
 def incurred(truth: Ints, action: Ints, cost: Floats) -> Floats:
     """What each row's action cost, given its true class."""
     rows = np.arange(len(truth)) if cost.shape[2] > 1 else 0
@@ -83,3 +88,32 @@ def threshold_for(score: Floats, weight: Floats, share: float, *, above: bool) -
     reached = np.cumsum(weight[order])
     edge = score[order[np.searchsorted(reached, share * reached[-1] * (1 - _TIE))]]
     return float(np.nextafter(edge, -1) if above else edge)
+
+
+def by_threshold(
+    truth: Ints, score: Floats, weight: Floats, cost: Floats, positive: int
+) -> dict[str, Floats]:
+    """For two classes: what calling positive above each distinct score would bring.
+
+    The actions of `cost` are the classes, in their order.
+    """
+    thresholds, which = np.unique(score, return_inverse=True)
+    is_positive = truth == positive
+
+    def above(values: Floats) -> Floats:
+        sums = np.bincount(which, values * weight, len(thresholds))
+        return np.append(np.cumsum(sums[:0:-1], dtype=float)[::-1], 0.0)
+
+    call, deny = (
+        incurred(truth, np.full(len(truth), a), cost) for a in (positive, 1 - positive)
+    )
+    total, positives = weight.sum(), weight @ is_positive
+    found, alarms = above(is_positive * 1.0), above(~is_positive * 1.0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return {
+            "threshold": thresholds,
+            "loss": (weight @ deny + above(call - deny)) / total,
+            "error_rate": (positives - found + alarms) / total,
+            "false_positive_rate": alarms / (total - positives),
+            "false_negative_rate": 1 - found / positives,
+        }

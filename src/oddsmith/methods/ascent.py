@@ -13,8 +13,6 @@ from scipy.linalg import lapack
 
 from ..compute.jit import Floats
 
-_MEMORY = 30
-
 
 class Point(NamedTuple):
     theta: Floats
@@ -39,9 +37,11 @@ class Ascent:
         curvature: Floats | None = None,
         *,
         approximate: bool = False,
+        memory: int = 30,
     ) -> None:
         """`curvature` is a first guess. If `approximate`, so is the objective's."""
         self._objective, self._approximate = objective, approximate
+        self._memory = memory
         self._history: list[tuple[Floats, Floats, float]] = []
         if curvature is not None:
             self._upper = cholesky(curvature)
@@ -58,7 +58,7 @@ class Ascent:
                 moved, change = there.theta - here.theta, here.gradient - there.gradient
                 if (product := float(moved @ change)) > 0:
                     self._history = [
-                        *self._history[-_MEMORY:],
+                        *self._history[-self._memory :],
                         (moved, change, product),
                     ]
                 self._arrive(there)

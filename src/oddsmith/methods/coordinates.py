@@ -10,6 +10,7 @@ from ..compute.blocks import Source, with_columns
 from ..compute.jit import Bools, Floats
 from ..compute.scores import linear_scores
 from .likelihood import Likelihood
+from .linear import moved
 from .moments import Factor
 
 
@@ -34,8 +35,7 @@ class Coordinates:
     def theta(self, beta: Floats, shift: Floats) -> Floats:
         """θ for the scores β · [1, x - shift]."""
         if shift is not self.shift:
-            beta = beta.copy()
-            beta[:, 0] += beta[:, 1:] @ (self.shift - shift)
+            beta = moved(beta, self.shift - shift)
         if self.whitening:
             return np.ravel(beta @ self.whitening.upper[self.kept].T)
         return self.likelihood.theta(beta)

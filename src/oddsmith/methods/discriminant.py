@@ -28,6 +28,7 @@ class LDAFit:
     prior: Floats  # (K,)
     centres: Floats  # (K, p): the class means, less the shift
     covariance: Floats  # (p, p), pooled
+    whitener: Floats  # (p, p): W'ΣW = I
     beta: Floats  # (K, 1 + p): δₖ = βₖ · [1, x - shift]
     scaling: Floats  # (d, 1 + p): the discriminant coordinates, likewise
     singular_values: Floats  # (all coordinates,): between over within deviation
@@ -126,6 +127,7 @@ def fit_lda(
         prior,
         centres,
         spread.covariance,
+        spread.whitener,
         beta,
         scaling,
         values[:most],

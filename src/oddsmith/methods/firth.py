@@ -19,7 +19,7 @@ _MOST_STEPS = 1000
 def climb_firth(likelihood: Likelihood, theta: Floats, unit: float) -> Outcome:
     """`unit` is a row's mean weight, the scale of the log-likelihood."""
     # H leaves out the penalty's own curvature, which the history supplies.
-    ascent = Ascent(lambda at, _: _penalised(likelihood, at), theta, approximate=True)
+    ascent = Ascent(lambda at, _: penalised(likelihood, at), theta, approximate=True)
     best, stalled = np.inf, 0
     for steps in range(_MOST_STEPS):
         decrement = ascent.decrement / unit
@@ -31,7 +31,8 @@ def climb_firth(likelihood: Likelihood, theta: Floats, unit: float) -> Outcome:
     return Outcome(ascent, _MOST_STEPS, False)
 
 
-def _penalised(likelihood: Likelihood, theta: Floats) -> Point:
+def penalised(likelihood: Likelihood, theta: Floats) -> Point:
+    """ℓ + ½ log det H and its gradient, with H as the curvature."""
     point = likelihood(theta, True)
     assert point.curvature is not None
     root, inflation = inverse_root(point.curvature)

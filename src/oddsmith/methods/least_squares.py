@@ -28,6 +28,7 @@ _TINY_TABLE = 20_000  # rows × columns², up to which the exact route costs not
 @dataclass(frozen=True, slots=True, eq=False)
 class LeastSquaresFit:
     linear: Linear
+    whitener: Floats  # (1 + p, rank): W W' is the inverse of X'X, about the shift
     n: float  # rows, or their total weight if the weights are frequencies
     df_residual: float
     rss: float
@@ -94,7 +95,17 @@ def fit_least_squares(
     )
     log_weight = 0.0 if frequency else moments.log_weight
     return LeastSquaresFit(
-        linear, n, n - used, rss, effects, total, log_weight, frequency, ridge, notes
+        linear,
+        whitener,
+        n,
+        n - used,
+        rss,
+        effects,
+        total,
+        log_weight,
+        frequency,
+        ridge,
+        notes,
     )
 
 

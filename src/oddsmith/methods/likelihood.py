@@ -51,6 +51,12 @@ class Likelihood:
     def theta(self, beta: Floats) -> Floats:
         return (beta if self._all else beta[:, self.kept]).ravel()
 
+    def by_coefficient(self, reach: Floats) -> Floats:
+        """A reach for each column of x, repeated for each entry of θ."""
+        return np.concatenate(
+            [np.concatenate([[1.0], reach])[self.kept]] * (self.classes - 1)
+        )
+
     def scores(self, x: Floats, beta: Floats) -> Floats:
         """The score of every class, the baseline's zero included: (K, n)."""
         return linear_scores(x, self.shift, np.vstack([np.zeros(self.kept.size), beta]))
@@ -82,8 +88,7 @@ class Likelihood:
 
     def _assemble(self, products: Products) -> Floats:
         if not self.reach.size:
-            reach = np.concatenate([[1.0], products.reach])[self.kept]
-            self.reach = np.tile(reach, self.classes - 1)
+            self.reach = self.by_coefficient(products.reach)
         grams = products.grams()
         if not self._all:
             grams = grams[:, self.kept][:, :, self.kept]

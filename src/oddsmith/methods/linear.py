@@ -43,9 +43,16 @@ class Linear:
 
     def about_zero(self, values: Floats) -> Floats:
         """Turn coefficients (T, 1 + p, ...) about the shift into ones about zero."""
-        values = values.copy()
-        values[:, 0] -= np.einsum("j,tj...->t...", self.shift, values[:, 1:])
-        return values
+        return moved(values, -self.shift)
+
+    def about(self, shift: Floats) -> "Linear":
+        """The same scores, about another shift."""
+        return Linear(
+            shift,
+            self.kept,
+            moved(self.beta, shift - self.shift),
+            moved(self.root, shift - self.shift),
+        )
 
     def scores(self, x: Matrix, *, baseline: bool = False) -> Floats:
         """(T, n), after a row of zeros if `baseline`."""
@@ -61,3 +68,10 @@ class Linear:
         z = np.ones((len(x), self.kept.size))
         np.subtract(x, self.shift, out=z[:, 1:])
         return z
+
+
+def moved(coefficients: Floats, by: Floats) -> Floats:
+    """Coefficients (T, 1 + p, ...) for the same scores, once the shift has moved."""
+    coefficients = coefficients.copy()
+    coefficients[:, 0] += coefficients[:, 1:].swapaxes(1, -1) @ by
+    return coefficients

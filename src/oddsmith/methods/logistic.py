@@ -25,7 +25,7 @@ from .moments import (
     summarise,
     within_rounding,
 )
-from .newton import Guess, Outcome, maximise, stratified_sample, warm_start
+from .newton import Guess, Outcome, maximise, resume, stratified_sample, warm_start
 from .separation import Separation, simplest
 
 MOST_COEFFICIENTS = 10_000  # their Hessian takes 800 MB
@@ -35,6 +35,8 @@ MOST_COEFFICIENTS = 10_000  # their Hessian takes 800 MB
 class LogisticFit:
     linear: Linear  # a row for each class but the first, against the first
     counts: Floats  # (K,): each class's weight
+    n: float  # the total weight if the weights are frequencies, and else the rows
+    frequency: bool
     log_likelihood: float
     null_log_likelihood: float
     steps: int
@@ -47,6 +49,14 @@ class LogisticFit:
     def prior(self) -> Floats:
         return self.counts / float(self.counts.sum())
 
+    @property
+    def penalised_log_likelihood(self) -> float:
+        """What Firth's estimate maximises: ℓ + ½ log det H."""
+        root = self.linear.root[:, self.linear.kept]
+        return self.log_likelihood - float(
+            np.linalg.slogdet(root.reshape(-1, root.shape[2]))[1]
+        )
+
     def log_scores(self, x: Matrix) -> Floats:
         return self.linear.scores(x, baseline=True)
 
@@ -58,10 +68,14 @@ def fit_logistic(
     intercept: bool = True,
     ridge: float = 0.0,
     firth: bool = False,
+    frequency: bool = True,
+    start: Linear | None = None,
 ) -> LogisticFit:
-    """Weights are repeated rows. Separated data get Firth's estimate, and a note.
+    """Separated data get Firth's estimate, and a note.
 
-    `ridge` subtracts ridge ‖slopes‖² / 2 from the log-likelihood.
+    `ridge` subtracts ridge ‖slopes‖² / 2 from the log-likelihood. Weights multiply
+    the log-likelihood; without `frequency`, a row still counts as one observation.
+    `start`, a fit to similar rows, saves steps and does not change the answer.
     """
     classes, columns = len(names.classes), source.shape[1]
     _check_options(classes, columns, ridge, firth)
@@ -75,7 +89,9 @@ def fit_logistic(
     outcome, separated = None, None
     if not firth:
         guess = Guess(space.theta(null, space.shift))
-        if sample is not None and not space.whitening:
+        if start and not space.whitening and np.array_equal(start.kept, space.kept):
+            guess = resume(space.likelihood, start.about(space.shift), reach)
+        elif sample is not None and not space.whitening:
             guess = warm_start(space.likelihood, sample, guess.theta, reach)
         outcome = maximise(space.likelihood, guess, unit)
         if not np.abs(outcome.ascent.point.gradient).max(initial=0) < LARGEST:
@@ -101,6 +117,8 @@ def fit_logistic(
     return LogisticFit(
         linear,
         counts,
+        float((counts if frequency else rows).sum()),
+        frequency,
         _log_likelihood(source, linear) if ridge or firth else point.value,
         _null_log_likelihood(source, counts, null[:, 0], intercept, unit),
         outcome.steps,

@@ -34,7 +34,7 @@ class Moments:
     log_weight: float  # Σ log w
 
     def merge(self, other: "Moments") -> "Moments":
-        """Add a summary that has the same shift. This one must not be used again."""
+        """Add a summary that has the same shift, reusing this one's memory."""
         products = self.products.merge(other.products)
         log_weight = self.log_weight + other.log_weight
         return Moments(self.shift, products, self.rows + other.rows, log_weight)

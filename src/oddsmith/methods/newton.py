@@ -14,6 +14,7 @@ from ..compute.blocks import Block, Rows, Source, gather
 from ..compute.jit import NO_FLOATS, Floats
 from .ascent import Ascent
 from .likelihood import Likelihood
+from .linear import Linear
 from .separation import Separation, largest_change, separation
 
 _MOST_STEPS = 400
@@ -57,7 +58,7 @@ def stratified_sample(source: Source, rows: Floats) -> Rows | None:
 
 def warm_start(full: Likelihood, sample: Rows, theta: Floats, reach: Floats) -> Guess:
     """Fit the sample roughly. `reach` is each column's largest |x - shift|."""
-    reach = np.tile(np.r_[1.0, reach][full.kept], full.classes - 1)
+    reach = full.by_coefficient(reach)
     row = float(sample.weight.mean())
     # A prior worth a fraction of one row keeps the fit finite where a rare level
     # is separated in the sample, or absent from it.
@@ -73,6 +74,15 @@ def warm_start(full: Likelihood, sample: Rows, theta: Floats, reach: Floats) -> 
         ):
             break
     return Guess(ascent.point.theta + ascent.step, ascent.point.curvature, reach)
+
+
+def resume(full: Likelihood, start: Linear, reach: Floats) -> Guess:
+    """Start from a fit to similar rows, about the same shift."""
+    theta = full.theta(start.beta)
+    if start.root.shape[2] != theta.size:
+        return Guess(theta)
+    inverse = np.linalg.inv(start.root[:, full.kept].reshape(theta.size, -1))
+    return Guess(theta, inverse.T @ inverse, full.by_coefficient(reach))
 
 
 @np.errstate(over="ignore", invalid="ignore")  # the caller names the cell at fault

@@ -28,6 +28,12 @@ def non_negative(name: str, value: Any) -> float:
     return float(value)
 
 
+def positive(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise _refusal(name, value, "a number above 0")
+    return float(value)
+
+
 def share(name: str, value: Any) -> float:
     if not isinstance(value, Real) or not 0 < float(value) < 1:
         raise _refusal(name, value, "a number between 0 and 1, such as 0.9")
