@@ -9,31 +9,40 @@ from typing import TYPE_CHECKING, Any
 from .errors import InputError, OddsmithWarning
 
 if TYPE_CHECKING:
+    from . import lab
+    from .estimators.decision import BayesDecision
     from .estimators.discriminant import LDA, QDA
     from .estimators.linear import IndicatorRegression, LeastSquares, Logistic
     from .estimators.naive_bayes import NaiveBayes
     from .estimators.neighbours import KNNClassifier, KNNRegressor
     from .tables.table import ReadOptions
     from .workflow.comparison import Comparison, compare
-    from .workflow.metrics import Confusion, Roc, confusion, roc
-    from .workflow.model import Model, fit, load
+    from .workflow.evaluation import Evaluation
+    from .workflow.fitting import fit
+    from .workflow.metrics import Confusion, Roc, compare_roc, confusion, roc
+    from .workflow.model import Model, load
 
 _HOMES = {
+    "estimators.decision": ("BayesDecision",),
     "estimators.discriminant": ("LDA", "QDA"),
     "estimators.linear": ("IndicatorRegression", "LeastSquares", "Logistic"),
     "estimators.naive_bayes": ("NaiveBayes",),
     "estimators.neighbours": ("KNNClassifier", "KNNRegressor"),
     "tables.table": ("ReadOptions",),
     "workflow.comparison": ("Comparison", "compare"),
-    "workflow.metrics": ("Confusion", "Roc", "confusion", "roc"),
-    "workflow.model": ("Model", "fit", "load"),
+    "workflow.metrics": ("Confusion", "Roc", "compare_roc", "confusion", "roc"),
+    "workflow.evaluation": ("Evaluation",),
+    "workflow.fitting": ("fit",),
+    "workflow.model": ("Model", "load"),
 }
 
 __all__ = [
     "LDA",
     "QDA",
+    "BayesDecision",
     "Comparison",
     "Confusion",
+    "Evaluation",
     "IndicatorRegression",
     "InputError",
     "KNNClassifier",
@@ -46,8 +55,10 @@ __all__ = [
     "ReadOptions",
     "Roc",
     "compare",
+    "compare_roc",
     "confusion",
     "fit",
+    "lab",
     "load",
     "roc",
 ]
@@ -55,6 +66,8 @@ __version__ = "0.1.0"
 
 
 def __getattr__(name: str) -> Any:
+    if name == "lab":
+        return importlib.import_module(f"{__name__}.lab")
     for module, names in _HOMES.items():
         if name in names:
             value = globals()[name] = getattr(

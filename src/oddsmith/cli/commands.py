@@ -9,6 +9,7 @@ import typer
 
 import oddsmith as od
 
+from . import lab
 from . import options as o
 
 app = typer.Typer(
@@ -20,6 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # Rich's help would triple the time that --help takes
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.add_typer(lab.app, name="lab")
 
 
 def tell(message: str) -> None:
@@ -78,7 +80,9 @@ def compare(
     threshold: o.Threshold = None,
     sensitivity: o.Sensitivity = None,
     specificity: o.Specificity = None,
-    folds: Annotated[int, typer.Option(metavar="N", help="How many folds.")] = 10,
+    folds: Annotated[
+        str, typer.Option(metavar="N", help="How many folds, or loo for leave-one-out.")
+    ] = "10",
     repeats: Annotated[
         int, typer.Option(metavar="N", help="How many shuffles to average over.")
     ] = 1,
@@ -170,6 +174,12 @@ def predict(
         ),
     ] = None,
     more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    interval: Annotated[
+        str | None,
+        typer.Option(
+            metavar="KIND", help="Add 95% intervals: confidence or prediction."
+        ),
+    ] = None,
     strict: Annotated[
         bool, typer.Option("--strict", help="Stop if any row cannot be scored.")
     ] = False,
@@ -187,10 +197,28 @@ def predict(
     kept = [*(keep or ()), *(more or ())]
     write(
         od.load(model).predict(
-            data, keep=kept, strict=strict, read=o.read_options(read)
+            data, interval=interval, keep=kept, strict=strict, read=o.read_options(read)
         ),
         output,
     )
+
+
+@app.command()
+def evaluate(
+    model: o.ModelFile, data: o.Data, read: o.Read = None, as_json: o.Json = False
+) -> None:
+    """Measure a saved model on labelled rows."""
+    show(od.load(model).evaluate(data, read=o.read_options(read)), as_json)
+
+
+@app.command()
+def explain(
+    model: o.ModelFile,
+    term: Annotated[str, typer.Argument(metavar="TERM", help="A term of its formula.")],
+    as_json: o.Json = False,
+) -> None:
+    """Show a term's effect alone and adjusted, and what moves it."""
+    show(od.load(model).explain(term), as_json)
 
 
 def _deliver(result: Any, model: "od.Model", save: Path | None, as_json: bool) -> None:

@@ -133,6 +133,8 @@ def keywords(parameters: dict[str, Any]) -> dict[str, Any]:
         found["loss"] = cost
     shares = pairs("--prior", found["prior"], "Yes=0.03")
     found["prior"] = shares and {name: literal(share) for name, share in shares.items()}
+    if "folds" in found:
+        found["folds"] = literal(found["folds"])
     found["read"] = read_options(found["read"])
     own = pairs("--option", found.pop("option"), "ridge=1") or {}
     return found | {

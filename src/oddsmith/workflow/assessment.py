@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 from ..decisions.confusion import count_pairs
+from ..methods.neighbours import NeighboursFit
 from ..present import decisions as shown
 from ..present.document import Block, Heading, say
 from ..present.numbers import number
 from .cases import Cases
 from .metrics import Confusion
-from .predictor import Predictions
+from .predictor import Predictions, Predictor
 from .question import Question
 
 
@@ -24,6 +25,17 @@ class Assessment:
     ) -> "Assessment":
         loss = cases.sampling(question).mean(predictions.losses(question, cases))
         return cls(basis, loss, confusion_of(question, cases, predictions))
+
+    @classmethod
+    def on_training(cls, predictor: Predictor, cases: Cases) -> "Assessment":
+        seen, predictions = predictor.on_training(cases)
+        basis = "on the training rows"
+        if isinstance(predictor.fit, NeighboursFit):
+            sample = (
+                f" of a sample of {seen.count:,}" if seen.count < cases.count else ""
+            )
+            basis = f"leaving out each row{sample}"
+        return cls.of(predictor.question, seen, predictions, basis)
 
     def blocks(self, question: Question) -> list[Block]:
         rates = self.confusion.estimates()

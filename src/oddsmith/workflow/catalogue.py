@@ -18,6 +18,7 @@ from ..methods.least_squares import LeastSquaresFit, fit_least_squares
 from ..methods.logistic import LogisticFit, fit_logistic
 from ..methods.naive_bayes import NaiveBayesFit, fit_naive_bayes
 from ..methods.neighbours import NeighboursFit, fit_neighbours
+from ..methods.outside import OutsideFit, fit_outside
 from ..tables.design import Design
 from .cases import Cases
 from .question import Question
@@ -30,6 +31,7 @@ Fit = (
     | QDAFit
     | NaiveBayesFit
     | NeighboursFit
+    | OutsideFit
 )
 
 
@@ -43,7 +45,9 @@ class Job:
 
     @property
     def rows(self) -> Rows:
-        return self.cases.rows(self.design)
+        rows = self.cases.rows(self.design)
+        # The offset is on the positive class's log odds; a fit is of the second's.
+        return rows._replace(offset=-rows.offset) if is_flipped(self.question) else rows
 
     @property
     def names(self) -> Names:
@@ -96,6 +100,11 @@ class Method:
             raise InputError(f"{self.title} needs a predictor. Add one right of the ~.")
 
 
+def is_flipped(question: Question) -> bool:
+    """Whether the positive class is the first of two, and so a fit's baseline."""
+    return len(question.classes) == 2 and question.positive == 0
+
+
 def _least_squares(job: Job, **given: Any) -> Fit:
     return fit_least_squares(
         job.rows, job.names, intercept=job.design.intercept, **given
@@ -103,11 +112,7 @@ def _least_squares(job: Job, **given: Any) -> Fit:
 
 
 def _logistic(job: Job, **given: Any) -> Fit:
-    rows = job.rows
-    if job.question.positive == 0 and len(job.question.classes) == 2:
-        # The offset is on the positive class's log odds; the fit is of the second's.
-        rows = rows._replace(offset=-rows.offset)
-    return fit_logistic(rows, job.names, intercept=job.design.intercept, **given)
+    return fit_logistic(job.rows, job.names, intercept=job.design.intercept, **given)
 
 
 def _indicator(job: Job) -> Fit:
@@ -168,9 +173,7 @@ def _neighbours(
     if question.classes:
         sample = np.bincount(cases.y, cases.weight if cases.weight.size else None)
         correction = np.bincount(cases.y, weight) / sample
-        preference = np.argsort(
-            rule.constant_losses(cases.y, weight, cases.cost), kind="stable"
-        )
+        preference = rule.preference(cases.y, weight, cases.cost)
     # A demanded threshold overrides the costs, so then the probabilities are judged.
     criterion = (
         brier_score
@@ -209,7 +212,11 @@ METHODS = {
             "Logistic regression",
             "classes",
             _logistic,
-            {"ridge": options.non_negative, "firth": options.flag},
+            {
+                "ridge": options.non_negative,
+                "firth": options.flag,
+                "frequency": options.flag,
+            },
             takes_offset=True,
         ),
         Method(
@@ -248,6 +255,23 @@ METHODS = {
 
 
 def find(name: object) -> Method:
+    """A method by its name, or made from a scikit-learn-style estimator."""
+    if hasattr(name, "fit") and not isinstance(name, type):
+        title = type(name).__name__
+        classifies = hasattr(name, "predict_proba") or hasattr(
+            name, "decision_function"
+        )
+        return Method(
+            title,
+            title,
+            "classes" if classifies else "numbers",
+            lambda job: fit_outside(
+                name,
+                job.rows,
+                list(job.question.classes),
+                corrected=job.question.prior is not None,
+            ),
+        )
     if not isinstance(name, str) or name not in METHODS:
         raise InputError(
             f'There is no method "{name}". {suggestion(str(name), METHODS)}'

@@ -1,31 +1,33 @@
 """`od.compare`: the methods side by side, on rows that they have not seen."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..compute import threads
-from ..compute.jit import Ints
+from ..compute.jit import Floats, Ints
 from ..decisions.intervals import Estimate
 from ..errors import InputError, counted, listed
-from ..methods import options as checks
 from ..methods.neighbours import MOST_TUNING_ROWS
 from ..present.document import Block, Grid, Heading, Paragraph, Printable, say
 from ..present.numbers import interval, number
-from ..tables.columns import Labels
 from ..tables.table import ReadOptions
 from . import catalogue
-from . import folds as cutting
 from .assessment import Assessment
+from .cases import Cases
+from .dimension import remarks
+from .evaluation import Evaluation
+from .fitting import fitted
+from .folds import LEAVE_ONE_OUT, Plan, Split
 from .frames import Frame, as_frame, plain, records
 from .intake import take_in
-from .model import Model, fitted
+from .model import Model
 from .question import Question
 from .ranking import CONSTANT, Ranking, rank, verdict
 from .training import Request, Training, prepare
-from .validation import Entrant, Showing, validate
+from .validation import Entrant, Showing, validate, validate_by_row
 
 MOST_NEIGHBOUR_ROWS = 2_000_000  # beyond this, neighbours join only if asked for
 
@@ -39,8 +41,9 @@ class Comparison(Printable):
     scheme: str  # how the rows were split, in words
     failures: dict[str, str]  # why each method that is not ranked could not be fitted
     notes: list[str]
-    _ranking: Ranking
-    _question: Question
+    evaluations: dict[str, Evaluation]  # by method, of its predictions for unseen rows
+    loss_by_k: Floats  # rows of k and its leave-one-out loss, averaged over the folds
+    ranking: Ranking
     _pandas: bool
 
     @property
@@ -56,7 +59,7 @@ class Comparison(Printable):
         return [*self.ranking_blocks(), *self.best.blocks()]
 
     def ranking_blocks(self) -> list[Block]:
-        ranking, question = self._ranking, self._question
+        ranking, question = self.ranking, self.evaluations[CONSTANT].question
         rows = []
         for name, loss in ranking.losses.items():
             gap = ranking.differences[name]
@@ -94,7 +97,7 @@ class Comparison(Printable):
         return dict(plain({**found, "notes": self.notes, "best": self.best.to_dict()}))
 
     def _columns(self) -> dict[str, Any]:
-        ranking, names = self._ranking, [*self._ranking.losses, *self.failures]
+        ranking, names = self.ranking, [*self.ranking.losses, *self.failures]
         losses, gaps = (
             np.array([found.get(name, Estimate(np.nan)) for name in names]).T.copy()
             for found in (ranking.losses, ranking.differences)
@@ -129,7 +132,7 @@ def compare(
     threshold: float | None = None,
     sensitivity: float | None = None,
     specificity: float | None = None,
-    folds: int = 10,
+    folds: int | str = 10,
     repeats: int = 1,
     group: str | None = None,
     time: str | None = None,
@@ -145,9 +148,11 @@ def compare(
     each fold. The arguments that `fit` has mean the same here.
 
     Args:
-        methods: Names, or {label: name or (name, options)}. By default, all that
-            give probabilities, or for numbers the linear method and knn.
+        methods: A list, or a dict by label, of names, (name, options) pairs and
+            scikit-learn estimators. By default, all that give probabilities, or
+            for numbers the linear method and knn.
         folds, repeats, seed: Shuffled folds, each with every class's share.
+            `folds="loo"` leaves out one row at a time.
         group: A column whose rows must stay in one fold, such as a patient.
         time: A column to order by. Each period is then predicted from the past.
         test: A table to test on, in place of folds.
@@ -164,14 +169,7 @@ def compare(
         specificity=specificity,
         read=read,
     )
-    plan = _Plan(
-        checks.whole("folds", folds, 2),
-        checks.whole("repeats", repeats),
-        group,
-        time,
-        test,
-        checks.whole("seed", seed, 0),
-    )
+    plan = Plan(folds, repeats, group, time, test, seed)
     entrants = None if methods is None else _entrants(methods, options)
     targets = {entrant.method.target for entrant in entrants or ()} - {"either"}
     classes = None if len(targets) != 1 else targets == {"classes"}
@@ -187,139 +185,159 @@ def compare(
         if entrants is None:
             names, skipped = _default_methods(training)
             entrants = _entrants(names, options)
-        return _run(training, entrants, plan, skipped, read)
+        return _conclude(
+            training, entrants, plan, _try_out(training, entrants, plan, read), skipped
+        )
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class _Plan:
-    folds: int
-    repeats: int
-    group: str | None
-    time: str | None
-    test: Any
-    seed: int
+class _Trial(NamedTuple):
+    """What came of validation. With repeats, `rows` names each row several times."""
 
-    def __post_init__(self) -> None:
-        fixed = (self.time is not None) + (self.test is not None)
-        if fixed > 1 or (fixed and (self.group or self.repeats > 1)):
-            raise InputError(
-                "A time order or a test table fixes the split. Do not combine it "
-                "with another way to split."
-            )
-
-    def splits(self, training: Training) -> tuple[list[cutting.Split], Ints | None]:
-        """The splits, and each row's group if there are groups."""
-        cases, rng = training.cases, np.random.default_rng(self.seed)
-        if self.time:
-            times = cases.columns[self.time]
-            if isinstance(times, Labels):
-                raise InputError(
-                    f'"{self.time}" holds text, such as "{times.levels[0]}", and '
-                    "cannot be put in time order. Use dates or numbers."
-                )
-            return cutting.forward(times, self.folds), None
-        classes = cases.y if training.question.classes else None
-        if self.group:
-            values = cases.columns[self.group]
-            groups = (
-                values if isinstance(values, Labels) else Labels.of_numbers(values)
-            ).codes
-            return [
-                s
-                for _ in range(self.repeats)
-                for s in cutting.grouped(groups, classes, self.folds, rng)
-            ], groups
-        return [
-            s
-            for _ in range(self.repeats)
-            for s in cutting.shuffled(cases.count, classes, self.folds, rng)
-        ], None
-
-    def describe(self, tested: int) -> str:
-        if self.test is not None:
-            return f"on {counted(tested, 'test row')}"
-        if self.time:
-            return (
-                f'on the last {tested:,} rows by "{self.time}", in {self.folds} periods'
-            )
-        extras = f', grouped by "{self.group}"' * bool(
-            self.group
-        ) + f", {self.repeats} times over" * (self.repeats > 1)
-        return f"by {self.folds}-fold cross-validation{extras}"
+    showings: list[Showing]
+    constant: Showing
+    rows: Ints
+    tested: Cases
+    overlap: float  # Nadeau and Bengio's 1/J + n_test/n_train, over 1/J
+    notes: list[str]
 
 
-def _run(
+def _try_out(
+    training: Training, entrants: list[Entrant], plan: Plan, read: ReadOptions | None
+) -> _Trial:
+    cases = training.cases
+    if plan.test is not None:
+        intake = take_in(
+            plan.test, training.question, training.design, labelled=True, options=read
+        )
+        notes, rows = intake.require_rows(), np.arange(intake.cases.count)
+        split = Split(rows, np.arange(cases.count))
+        return _Trial(
+            *validate(training, entrants, [[split]], intake.cases),
+            rows,
+            intake.cases,
+            1,
+            notes,
+        )
+    if plan.folds == LEAVE_ONE_OUT:
+        return _Trial(
+            *validate_by_row(training, entrants), np.arange(cases.count), cases, 2, []
+        )
+    rounds = plan.rounds(training)
+    rows = np.concatenate([split.test for splits in rounds for split in splits])
+    overlap = 1 + len(rows) / len(rounds) / len(
+        rounds[0][-1].training_rows(cases.count)
+    )
+    return _Trial(
+        *validate(training, entrants, rounds), rows, cases.take(rows), overlap, []
+    )
+
+
+def _conclude(
     training: Training,
     entrants: list[Entrant],
-    plan: _Plan,
+    plan: Plan,
+    trial: _Trial,
     failures: dict[str, str],
-    read: ReadOptions | None,
 ) -> Comparison:
-    question, notes, held_out, groups = training.question, [], None, None
-    if plan.test is None:
-        splits, groups = plan.splits(training)
-        rows = np.concatenate([split.test for split in splits])
-        tested = training.cases.take(rows)
-    else:
-        intake = take_in(
-            plan.test, question, training.design, labelled=True, options=read
-        )
-        notes += intake.require_rows()
-        held_out = tested = intake.cases
-        rows = np.arange(tested.count)
-        splits = [cutting.Split(np.arange(training.cases.count), rows)]
-    showings, constant = validate(training, entrants, splits, held_out)
-    ranked = {
-        e.label: (e, s)
-        for e, s in zip(entrants, showings, strict=True)
-        if not s.failure
-    }
-    failures |= {
-        e.label: s.failure for e, s in zip(entrants, showings, strict=True) if s.failure
-    }
-    if not ranked:
+    question, pandas = training.question, training.index is not None
+    showings = {e.label: s for e, s in zip(entrants, trial.showings, strict=True)}
+    failures |= {name: s.failure for name, s in showings.items() if s.failure}
+    showings = {name: s for name, s in showings.items() if not s.failure}
+    if not showings:
         raise InputError(
             "No method could be fitted. " + " ".join(dict.fromkeys(failures.values()))
         )
+    showings[CONSTANT] = trial.constant
 
-    # With repeats, a row is tested several times, and counts once with its mean loss.
-    distinct, first, which = np.unique(rows, return_index=True, return_inverse=True)
-    predictions = {name: s.joined() for name, (_, s) in ranked.items()} | {
-        CONSTANT: constant.joined()
-    }
+    # A row that was tested several times counts once, with its mean loss.
+    once = np.arange(len(trial.rows) // plan.repeats)
+    tested, groups = trial.tested.take(once), plan.groups(training)
     losses = {
-        name: np.bincount(which, p.losses(question, tested)) / plan.repeats
-        for name, p in predictions.items()
+        name: np.bincount(trial.rows, s.joined().losses(question, trial.tested))[
+            trial.rows[once]
+        ]
+        / plan.repeats
+        for name, s in showings.items()
     }
-    precise = not question.classes and not any(
-        e.options.get("frequency") for e in entrants
+    counted_once = any(
+        not e.options.get("frequency", e.method.name != "least-squares")
+        for e in entrants
     )
-    sampling = tested.take(first).sampling(
-        question, None if groups is None else groups[distinct], repeats=not precise
-    )
-    # Nadeau and Bengio's 1/J + n_test/n_train, over the 1/J of independent folds.
-    overlap = 1 + (len(distinct) / len(splits[-1].train) if len(splits) > 1 else 0)
-    ranking = rank(losses, sampling, overlap)
-
-    entrant, showing = ranked[ranking.recommended]
-    assessment = None
-    if question.classes:
-        once = Showing(showing.parts[: len(splits) // plan.repeats]).joined()
-        basis = "cross-validated" if held_out is None else "on the test rows"
-        assessment = Assessment.of(
-            question, tested.take(np.arange(len(once.action))), once, basis
-        )
-    notes += [note for name, (e, s) in ranked.items() for note in _remarks(name, e, s)]
-    return Comparison(
-        fitted(entrant.method, training, entrant.options, assessment),
-        verdict(ranking, _constant_in_words(question, predictions[CONSTANT].action)),
-        plan.describe(len(distinct)),
-        failures,
-        notes,
-        ranking,
+    sampling = tested.sampling(
         question,
-        training.index is not None,
+        None if groups is None else groups[trial.rows[once]],
+        repeats=not counted_once,
     )
+    ranking = rank(losses, sampling, trial.overlap)
+
+    basis = "cross-validated" if plan.test is None else "on the test rows"
+    first = {
+        name: s.joined(len(s.parts) // plan.repeats) for name, s in showings.items()
+    }
+    chosen = next(e for e in entrants if e.label == ranking.recommended)
+    assessment = (
+        Assessment.of(question, tested, first[chosen.label], basis)
+        if question.classes
+        else None
+    )
+    notes = [
+        note
+        for e in entrants
+        if e.label in showings
+        for note in _remarks(e, showings[e.label])
+    ]
+    return Comparison(
+        best=fitted(chosen.method, training, chosen.options, assessment),
+        verdict=verdict(ranking, _constant_in_words(question, first[CONSTANT].action)),
+        scheme=plan.describe(tested.count),
+        failures=failures,
+        notes=[
+            *trial.notes,
+            *notes,
+            *_dimension_remarks(training, entrants, showings, ranking),
+        ],
+        evaluations={
+            name: Evaluation(question, tested, p, sampling, basis=basis, pandas=pandas)
+            for name, p in first.items()
+        },
+        loss_by_k=_loss_by_k(showings.values()),
+        ranking=ranking,
+        _pandas=pandas,
+    )
+
+
+def _dimension_remarks(
+    training: Training,
+    entrants: list[Entrant],
+    showings: dict[str, Showing],
+    ranking: Ranking,
+) -> list[str]:
+    """Why neighbours or QDA did clearly worse, where dimension is a likely reason."""
+    behind = [
+        e
+        for e in entrants
+        if e.method.name in ("knn", "qda")
+        and e.label in showings
+        and e.label not in ranking.level_with
+    ]
+    if not behind:
+        return []
+    ks = [k for e in behind for k in showings[e.label].ks]
+    reasons = remarks(training, int(np.median(ks)) if ks else None)
+    return [
+        reasons[name]
+        for name in dict.fromkeys(e.method.name for e in behind)
+        if name in reasons
+    ]
+
+
+def _loss_by_k(showings: Iterable[Showing]) -> Floats:
+    for showing in showings:
+        if showing.tried and (shared := min(map(len, showing.tried))):
+            return np.asarray(
+                np.mean([tried[:shared] for tried in showing.tried], axis=0)
+            )
+    return np.empty((0, 2))
 
 
 def _default_methods(training: Training) -> tuple[list[str], dict[str, str]]:
@@ -377,22 +395,22 @@ def _entrants(
     )
 
 
-def _remarks(name: str, entrant: Entrant, showing: Showing) -> list[str]:
-    remarks = []
+def _remarks(entrant: Entrant, showing: Showing) -> list[str]:
+    name, found = entrant.label, []
     if showing.ks and "k" not in entrant.options:
         low, high = min(showing.ks), max(showing.ks)
         sample = f" on a sample of {MOST_TUNING_ROWS:,} rows" if showing.sampled else ""
         chosen = f"{low}" if low == high else f"from {low} to {high}"
-        remarks.append(
+        found.append(
             f"{name} chose k in each training set by leave-one-out{sample}: {chosen}."
         )
     if showing.separated:
-        remarks.append(
+        found.append(
             f"{name} met separated classes in "
             f"{counted(showing.separated, 'training set')}, and used Firth's estimate "
             "there."
         )
-    return remarks
+    return found
 
 
 def _constant_in_words(question: Question, actions: Ints) -> str:

@@ -11,7 +11,7 @@ from ..compute import threads
 from ..compute.jit import NO_FLOATS, Bools, Floats
 from ..decisions import roc as curves
 from ..decisions.confusion import RATE_NAMES, count_pairs, rates
-from ..decisions.intervals import Estimate, quantile
+from ..decisions.intervals import Estimate, p_value, quantile
 from ..decisions.labels import Label, encode, narrow_range, position, text
 from ..decisions.prior import shares
 from ..errors import InputError, listed
@@ -122,6 +122,7 @@ class Roc(Printable):
     level: float
     _classes: tuple[curves.Scores, curves.Scores]
     _pandas: bool = False
+    _prior: float | None = None  # of the positive class, for the precision
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -140,6 +141,28 @@ class Roc(Printable):
         }
         return as_frame({"threshold": threshold, **rates}, self._pandas)
 
+    @property
+    def precision_recall(self) -> Frame:
+        """The same thresholds, with the share of those called positive that are so."""
+        threshold, precision, recall, _ = self._precision()
+        return as_frame(
+            {"threshold": threshold, "precision": precision, "recall": recall},
+            self._pandas,
+        )
+
+    @property
+    def average_precision(self) -> float:
+        return self._precision()[3]
+
+    def _precision(self) -> tuple[Floats, Floats, Floats, float]:
+        threshold, false, true = curves.curve(*self._classes)
+        if self._prior is not None:
+            false, true = (
+                false / false[-1] * (1 - self._prior),
+                true / true[-1] * self._prior,
+            )
+        return threshold[1:], *curves.precision_recall(false, true)
+
     def blocks(self) -> list[Block]:
         negative, positive = (count(scores.total) for scores in self._classes)
         bounds = interval(Estimate(self.auc, *self.interval))
@@ -153,6 +176,30 @@ class Roc(Printable):
                 ),
                 f'The positive class is "{text(self.positive)}": {positive} rows, '
                 f"against {negative} others.",
+            )
+        ]
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class RocDifference(Printable):
+    first_auc: float
+    second_auc: float
+    difference: float
+    std_error: float
+    interval: tuple[float, float]
+    statistic: float
+    p_value: float
+    level: float
+
+    def blocks(self) -> list[Block]:
+        bounds = interval(Estimate(self.difference, *self.interval), 3)
+        return [
+            say(
+                f"AUC {self.first_auc:.4f} against {self.second_auc:.4f}: a "
+                f"difference of {self.difference:.4f} ({100 * self.level:g}% interval "
+                f"{bounds}).",
+                f"DeLong's paired test: z = {self.statistic:.2f}, p = "
+                f"{self.p_value:.3g}.",
             )
         ]
 
@@ -231,6 +278,28 @@ def roc(
             "One class has no weight, so there is no ROC curve. Check the weights."
         )
     return Roc(label, *curves.area(*classes), level, classes, is_pandas(truth))
+
+
+def compare_roc(
+    truth: Any,
+    first: Any,
+    second: Any,
+    positive: Any = None,
+    *,
+    weights: Any = None,
+    level: float = 0.95,
+) -> RocDifference:
+    """DeLong's paired test of two scores for the same rows."""
+    one, other = (roc(truth, s, positive, weights=weights).auc for s in (first, second))
+    weight = _weights(weights, len(truth))
+    gap, variance = curves.difference(
+        _positives(truth, positive)[1], _scores(first), _scores(second), weight
+    )
+    error = variance**0.5
+    z, half = gap / error if error else np.nan, quantile(level) * error
+    return RocDifference(
+        one, other, gap, error, (gap - half, gap + half), z, float(p_value(z)), level
+    )
 
 
 def _coded(values: Any, role: str) -> tuple[NDArray[Any], NDArray[Any], range]:

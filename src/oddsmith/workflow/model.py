@@ -1,4 +1,4 @@
-"""A fitted model, and `od.fit`."""
+"""A fitted model: the front to its predictions, its inference and its file."""
 
 import functools
 import os
@@ -7,36 +7,38 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from ..compute import threads
 from ..decisions.labels import Label
 from ..errors import InputError, warn
+from ..methods import options
+from ..methods.discriminant import LDAFit
+from ..methods.logistic import LogisticFit
 from ..methods.neighbours import NeighboursFit
-from ..present.document import Block, Heading, Printable
+from ..present.document import Block, Printable
+from ..tables.design import Factor
+from ..tables.expressions import numbers
 from ..tables.table import ReadOptions
-from . import catalogue, results, saving, summary
+from . import effects, explanation, inference, results, saving, scoring, summary
 from .assessment import Assessment
+from .evaluation import Evaluation
 from .frames import Frame, as_frame, plain, records
-from .intake import Intake, take_in
-from .predictor import Predictions, train
-from .training import Request, Training, prepare
+from .inference import Study
+from .intake import take_in
+from .validation import Entrant, left_out
 
 
 class Model(Printable):
     """A decision rule, with what is known about it. Print it for the summary.
 
-    Get one from `od.fit`, `od.compare(...).best` or `od.load`.
+    Get one from `od.fit`, `od.compare(...).best` or `od.load`. A loaded model has
+    no training rows, so it lacks what is marked as needing them.
     """
 
-    def __init__(
-        self,
-        record: saving.Record,
-        training: Training | None = None,
-    ) -> None:
-        self._record, self._training = record, training
+    def __init__(self, record: saving.Record, study: Study | None = None) -> None:
+        self._record, self._kept_study = record, study
         self._predictor, self._question = record.predictor, record.predictor.question
-        self._pandas = training is not None and training.index is not None
+        self._pandas = study is not None and study.training.index is not None
 
     @property
     def method(self) -> str:
@@ -67,18 +69,21 @@ class Model(Printable):
         """Dropped rows, aliased columns, separation: whatever the summary must say."""
         return [*self._record.notes, *self._predictor.fit.notes]
 
-    def coefficients(self, *, level: float = 0.95) -> Frame:
-        """A row for each coefficient. QDA, naive Bayes and neighbours have none."""
-        return as_frame(results.coefficient_table(self._predictor, level), self._pandas)
-
     def statistics(self) -> dict[str, Any]:
         """n, and as they apply, log_likelihood, aic, bic, r2, deviance, k and so on."""
         return results.statistics(self._predictor)
 
+    def parameters(self) -> dict[str, Any]:
+        """The arrays behind LDA, QDA, naive Bayes or neighbours, such as the means."""
+        return results.parameters(self._predictor)
+
+    @threads.threads()
     def predict(
         self,
         data: Any,
         *,
+        interval: str | None = None,
+        level: float = 0.95,
         keep: str | Sequence[str] = (),
         strict: bool = False,
         read: ReadOptions | None = None,
@@ -86,31 +91,173 @@ class Model(Printable):
         """One row for each row of `data`, in order, after the columns to `keep`.
 
         A row that cannot be scored has empty results, and the reason in `problem`.
-        With `strict` it is an error instead.
+        With `strict` it is an error instead. `interval` is "confidence", for the
+        mean or a probability, or "prediction", for a new row's own value.
         """
         keep = list(dict.fromkeys([keep] if isinstance(keep, str) else keep))
-        with threads.threads():
-            intake = take_in(
-                data, self._question, self._predictor.design, keep=keep, options=read
-            )
-            columns = self._columns(self._predictor.predict(intake.cases))
-        frame = _in_place(columns, intake)
-        intake.problems.report(
-            intake.table,
-            strict=strict,
-            outcome='are left empty, with the reason in "problem"',
+        predictor, design = self._predictor, self._predictor.design
+        # A new row's spread depends on its own precision, so that is read as well.
+        precision = (
+            self._question.weights
+            if interval == "prediction" and not summary.repeats_rows(predictor.fit)
+            else None
         )
-        for name in set(keep) & set(frame.columns):
-            raise InputError(
-                f'Cannot keep the column "{name}": the predictions have one of that '
-                "name. Rename it."
+        if precision:
+            design = replace(design, factors=(*design.factors, Factor(precision)))
+        intake = take_in(data, self._question, design, keep=keep, options=read)
+        cases = intake.cases
+        predictions = predictor.predict(cases)
+        columns = scoring.prediction_columns(self._question, predictions)
+        if precision:
+            cases = replace(
+                cases, weight=numbers(precision, cases.columns, cases.count)
             )
-        if intake.table.index is None:
-            return pl.DataFrame([*(intake.table.frame[name] for name in keep), *frame])
-        out = as_frame(frame, True, intake.table.index)
-        for at, name in enumerate(keep):
-            out.insert(at, name, data[name].array)
-        return out
+        if interval is not None:
+            columns |= scoring.interval_columns(
+                predictor, cases, predictions, interval, level
+            )
+        return scoring.in_place(columns, intake, data, keep, strict=strict)
+
+    @threads.threads()
+    def transform(
+        self, data: Any, *, strict: bool = False, read: ReadOptions | None = None
+    ) -> Frame:
+        """LDA's discriminant coordinates of each row: LD1, LD2, ..."""
+        fit, design = self._predictor.fit, self._predictor.design
+        if not isinstance(fit, LDAFit):
+            raise InputError(
+                'Only LDA has discriminant coordinates. Fit with method="lda".'
+            )
+        intake = take_in(data, self._question, design, options=read)
+        found = fit.coordinates(intake.cases.matrix(design))
+        columns = {f"LD{i}": values for i, values in enumerate(found, 1)}
+        return scoring.in_place(columns, intake, data, (), strict=strict)
+
+    @threads.threads()
+    def evaluate(self, data: Any, *, read: ReadOptions | None = None) -> Evaluation:
+        """The loss and every metric on labelled rows. Print it, or index it by name."""
+        question = self._question
+        intake = take_in(
+            data, question, self._predictor.design, labelled=True, options=read
+        )
+        notes, cases = intake.require_rows(), intake.cases
+        predictions = self._predictor.predict(cases)
+        if not np.isfinite(predictions.values).all():
+            raise InputError(
+                "Some rows have values too large to score. Find them with predict."
+            )
+        sampling = cases.sampling(
+            question, repeats=summary.repeats_rows(self._predictor.fit)
+        )
+        basis, pandas = f"on {intake.table.origin}", intake.table.index is not None
+        return Evaluation(
+            question,
+            cases,
+            predictions,
+            sampling,
+            basis=basis,
+            notes=notes,
+            pandas=pandas,
+        )
+
+    @threads.threads()
+    def coefficients(
+        self, *, level: float = 0.95, errors: str | None = None, interval: str = "wald"
+    ) -> Frame:
+        """A row for each coefficient. QDA, naive Bayes and neighbours have none.
+
+        Args:
+            errors: "HC0" to "HC3", for errors that hold under unequal variances.
+            interval: "profile", for intervals from the likelihood itself.
+                Both of these need the training rows.
+        """
+        return self._frame(self._coefficients(level, errors, interval))
+
+    @threads.threads()
+    def odds_ratios(
+        self,
+        per: Mapping[str, float] | None = None,
+        *,
+        level: float = 0.95,
+        errors: str | None = None,
+        interval: str = "wald",
+    ) -> Frame:
+        """A logistic fit's odds ratios. `per={"balance": 100}` sets a term's unit."""
+        self._logistic("odds ratios")
+        return self._frame(
+            inference.odds_ratios(
+                self._coefficients(level, errors, interval), per or {}
+            )
+        )
+
+    @threads.threads()
+    def covariance(self, *, errors: str | None = None) -> Any:
+        """Of the estimates, as an array in the order of `coefficients`."""
+        linear = inference.regression(self._predictor, "a covariance").linear
+        if errors is not None:
+            linear = inference.robust_linear(self._study, errors)
+        shown = np.ones(linear.beta.shape, bool)
+        shown[:, 0] = self._predictor.design.intercept
+        return linear.covariance[np.ix_(shown.ravel(), shown.ravel())]
+
+    def anova(self) -> Frame:
+        """What each term adds to a least-squares fit, in the formula's order."""
+        return self._frame(inference.anova(self._predictor))
+
+    def vif(self) -> Frame:
+        """Each term's variance inflation factor; generalised, for several columns."""
+        return self._frame(inference.variance_inflation(self._predictor))
+
+    @threads.threads()
+    def term_tests(self) -> Frame:
+        """An F or likelihood-ratio test for each term. Needs the training rows."""
+        return self._frame(inference.term_tests(self._study))
+
+    @threads.threads()
+    def marginal_effects(
+        self, *, level: float = 0.95, errors: str | None = None
+    ) -> Frame:
+        """Each predictor's mean effect on the probability. Needs the training rows."""
+        linear = self._logistic("marginal effects").linear
+        if errors is not None:
+            linear = replace(
+                linear, root=inference.robust_linear(self._study, errors).root
+            )
+        return self._frame(effects.marginal_effects(self._study, linear, level))
+
+    @threads.threads()
+    def diagnostics(self) -> Frame:
+        """Residuals, leverage and Cook's distance. Needs the training rows."""
+        return self._by_training_row(inference.diagnostics(self._study))
+
+    @threads.threads()
+    def leave_one_out(self) -> Frame:
+        """Each training row predicted from all the others. Needs the training rows."""
+        study = self._study
+        entrant = Entrant(self.method, study.method, study.options)
+        predictions = self._predictor.left_out(study.training.cases) or left_out(
+            study.training, entrant
+        )
+        return self._by_training_row(
+            scoring.prediction_columns(self._question, predictions)
+        )
+
+    @threads.threads()
+    def explain(self, term: str) -> explanation.Explanation:
+        """A term's effect alone beside its adjusted effect, and what moves it."""
+        at = explanation.find_term(self._predictor, term)
+        found = (
+            explanation.explain(self._study, [at])
+            if self._kept_study
+            else self._record.explanations
+        )
+        for each in found:
+            if each.term == self._predictor.design.term_names[at]:
+                return each
+        raise InputError(
+            f'"{term}" is aliased, or cannot be fitted alone, so there is no effect '
+            "to explain."
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, which holds no code. `od.load` reads it."""
@@ -122,32 +269,21 @@ class Model(Printable):
             )
 
     def blocks(self) -> list[Block]:
-        record = self._complete
-        precision = self.method == "least-squares" and not getattr(
-            self._predictor.fit, "frequency", False
-        )
+        assessment = self._assessment
         return [
-            Heading(catalogue.METHODS[self.method].title),
-            summary.opening(
-                self._question,
-                record.rows,
-                "relative precisions" if precision else "repeated rows",
-            ),
+            *summary.head(self.method, self._predictor, self._record.rows),
             *summary.body(self._predictor),
             *summary.decision_rule(self._predictor),
-            *(record.assessment.blocks(self._question) if record.assessment else []),
+            *(assessment.blocks(self._question) if assessment else []),
             *summary.closing(self.notes),
         ]
 
     def to_dict(self) -> dict[str, Any]:
         """The summary, in types that JSON has."""
-        found: dict[str, Any] = {
-            "method": self.method,
-            "formula": self.formula,
-            "statistics": self.statistics(),
-        }
+        found: dict[str, Any] = {"method": self.method, "formula": self.formula}
         found["coefficients"] = records(results.coefficient_table(self._predictor))
-        if assessment := self._complete.assessment:
+        found |= {"statistics": self.statistics(), "parameters": self.parameters()}
+        if assessment := self._assessment:
             found |= {
                 "classes": self.classes,
                 "positive": self.positive,
@@ -164,117 +300,75 @@ class Model(Printable):
         """A pickle or copy holds what a saved file does, and not the training rows."""
         return _from_bytes, (saving.to_bytes(self._complete),)
 
-    @functools.cached_property
-    def _complete(self) -> saving.Record:
-        """The record, with the further passes that a bare fit is spared."""
-        record, training = self._record, self._training
-        if training is None or record.assessment or not self._question.classes:
-            return record
-        with threads.threads():
-            cases, predictions = self._predictor.on_training(training.cases)
-        basis = "on the training rows"
-        if isinstance(self._predictor.fit, NeighboursFit):
-            sample = (
-                f" of a sample of {cases.count:,}" if cases.count < record.rows else ""
+    @property
+    def _study(self) -> Study:
+        if self._kept_study is None:
+            raise InputError(
+                "That needs the training rows, which a saved model does not hold. "
+                "Fit the model again."
             )
-            basis = f"leaving out each row{sample}"
+        return self._kept_study
+
+    @functools.cached_property
+    @threads.threads()
+    def _assessment(self) -> Assessment | None:
+        """It takes a further pass over the rows, which a bare fit is spared."""
+        if (
+            self._record.assessment
+            or not self._kept_study
+            or not self._question.classes
+        ):
+            return self._record.assessment
+        return Assessment.on_training(self._predictor, self._study.training.cases)
+
+    @functools.cached_property
+    @threads.threads()
+    def _complete(self) -> saving.Record:
+        """The record with all that a loaded model could not work out for itself."""
+        if self._kept_study is None:
+            return self._record
+        terms = [
+            t
+            for t, term in enumerate(self._predictor.design.terms)
+            if len(term.factors) == 1
+        ]
+        explanations = tuple(explanation.explain(self._study, terms))
         return replace(
-            record, assessment=Assessment.of(self._question, cases, predictions, basis)
+            self._record, assessment=self._assessment, explanations=explanations
         )
 
-    def _columns(self, predictions: Predictions) -> dict[str, Any]:
-        if not self._question.classes:
-            return {"prediction": predictions.values}
-        probable = self._predictor.gives_probabilities
-        names = (
-            f"{'p' if probable else 'fitted'}_{name}"
-            for name in self._question.class_names
+    def _coefficients(
+        self, level: float, errors: str | None, interval: str
+    ) -> dict[str, Any]:
+        linear = (
+            None if errors is None else inference.robust_linear(self._study, errors)
         )
-        columns = dict(zip(names, predictions.values, strict=True))
-        columns["decision"] = pl.Series(self._question.actions).gather(
-            predictions.action
-        )
-        columns["expected_loss"] = (
-            predictions.expected_loss
-            if probable
-            else predictions.expected_loss * np.nan
-        )
-        return columns
+        table = results.coefficient_table(self._predictor, level, linear)
+        if options.choice("interval", interval, "wald", "profile") == "wald":
+            return table
+        if errors is not None:
+            raise InputError(
+                "A profile interval rests on the likelihood, and cannot use robust "
+                "errors. Choose one."
+            )
+        return table | inference.profile_bounds(self._study, level)
 
+    def _logistic(self, what: str) -> LogisticFit:
+        if not isinstance(fit := self._predictor.fit, LogisticFit):
+            raise InputError(
+                f'Only logistic regression has {what}. Fit with method="logistic".'
+            )
+        return fit
 
-def fit(
-    formula: str,
-    data: Any,
-    method: str | None = None,
-    *,
-    loss: Any = None,
-    prior: Mapping[Any, float] | None = None,
-    positive: Any = None,
-    weights: str | None = None,
-    offset: str | None = None,
-    threshold: float | None = None,
-    sensitivity: float | None = None,
-    specificity: float | None = None,
-    read: ReadOptions | None = None,
-    n_jobs: int | None = None,
-    **options: Any,
-) -> Model:
-    """Fit a formula, such as "default ~ balance + student", to a table or a file.
+    def _frame(self, columns: Mapping[str, Any]) -> Frame:
+        return as_frame(columns, self._pandas)
 
-    Args:
-        method: least-squares, quantile, logistic, indicator, lda, qda, naive-bayes
-            or knn. By default logistic for classes and least-squares for numbers.
-        loss: {true class: cost of missing it}, {true class: {action: cost}}, or a
-            file. A cost may be an expression over columns. For numbers, "squared"
-            or "absolute".
-        prior: {class: share} in the population, where the sample's shares differ.
-        positive: The class that rates and log odds speak of; by default the last.
-        weights, offset: A column's name, or an expression over columns.
-        threshold, sensitivity, specificity: For two classes, decide by one of
-            these and not by the costs.
-        read: Overrides for how a file is read.
-        options: The method's own, such as `k` for knn.
-    """
-    request = Request(
-        loss=loss,
-        prior=prior,
-        positive=positive,
-        weights=weights,
-        offset=offset,
-        threshold=threshold,
-        sensitivity=sensitivity,
-        specificity=specificity,
-        read=read,
-    )
-    chosen = None if method is None else catalogue.find(method)
-    classes = (
-        None
-        if chosen is None or chosen.target == "either"
-        else chosen.target == "classes"
-    )
-    with threads.threads(n_jobs):
-        training = prepare(formula, data, request, classes=classes)
-        chosen = chosen or catalogue.default_for(training.question)
-        return fitted(chosen, training, chosen.checked(options))
-
-
-def fitted(
-    method: catalogue.Method,
-    training: Training,
-    options: Mapping[str, Any],
-    assessment: Assessment | None = None,
-) -> Model:
-    """Train on all the rows, and warn of what the fit had to change."""
-    predictor = train(
-        method, training.question, training.design, training.cases, options
-    )
-    record = saving.Record(
-        method.name, predictor, training.cases.count, training.notes, assessment
-    )
-    for note in predictor.fit.notes:
-        if note.startswith("Separation"):
-            warn(note)
-    return Model(record, training)
+    def _by_training_row(self, columns: Mapping[str, Any]) -> Frame:
+        """Rows that the fit dropped are absent, so each row says which one it is."""
+        training = self._study.training
+        if self._pandas:
+            return as_frame(columns, True, training.index[training.table_rows])
+        return as_frame({"row": training.table_rows, **columns}, False)
 
 
 def load(path: str | os.PathLike[str]) -> Model:
@@ -284,17 +378,3 @@ def load(path: str | os.PathLike[str]) -> Model:
 
 def _from_bytes(content: bytes) -> Model:
     return Model(saving.from_bytes(content))
-
-
-def _in_place(columns: dict[str, Any], intake: Intake) -> pl.DataFrame:
-    """The results spread over all the table's rows, with the `problem` column."""
-    first = next(iter(columns.values()))
-    overflowed = ~np.isfinite(first)
-    intake.problems.add(intake.good[overflowed], "its values are too large to score")
-    frame = pl.DataFrame(columns, nan_to_null=True)
-    if intake.problems.code.any():
-        source = np.full(intake.table.rows, np.nan)
-        source[intake.good[~overflowed]] = np.flatnonzero(~overflowed)
-        rows = pl.Series(source, nan_to_null=True).cast(pl.Int64)
-        frame = pl.DataFrame([series.gather(rows) for series in frame])
-    return frame.insert_column(frame.width, intake.problems.column())

@@ -11,6 +11,7 @@ from ..decisions import rule
 from ..decisions.prior import reweighted
 from ..methods.base import probabilities
 from ..methods.indicator import IndicatorFit
+from ..methods.leave_one_out import has_closed_form, leave_one_out
 from ..methods.neighbours import NeighboursFit
 from ..tables.design import Design
 from .cases import Cases
@@ -25,6 +26,7 @@ class Predictions:
     values: Floats
     action: Ints = field(default_factory=lambda: NO_INDEX)
     expected_loss: Floats = field(default_factory=lambda: NO_FLOATS)
+    probable: bool = False  # whether the values are probabilities
 
     def losses(self, question: Question, cases: Cases) -> Floats:
         """What each prediction cost, given the truth."""
@@ -48,36 +50,63 @@ class Predictor:
         return bool(self.question.classes) and not isinstance(self.fit, IndicatorFit)
 
     def predict(self, cases: Cases) -> Predictions:
-        x, fit = cases.matrix(self.design), self.fit
-        if isinstance(fit, IndicatorFit):
-            return self.decide(fit.fitted(x), cases.cost)
-        if not self.question.classes:
-            values = fit.predict(x)  # type: ignore[union-attr]
-            return Predictions(values + cases.offset if cases.offset.size else values)
-        scores = fit.log_scores(x)  # type: ignore[union-attr]
+        fit: Any = self.fit
+        if self.gives_probabilities:
+            return self.decide(probabilities(self.log_scores(cases)), cases.cost)
+        if self.question.classes:
+            return self.decide(fit.fitted(cases.matrix(self.design)), cases.cost)
+        values = fit.predict(cases.matrix(self.design))
+        return Predictions(values + cases.offset if cases.offset.size else values)
+
+    def log_scores(self, cases: Cases) -> Floats:
+        """Log probabilities under the user's prior, up to a constant for each row."""
+        fit: Any = self.fit
+        scores: Floats = fit.log_scores(cases.matrix(self.design))
         if cases.offset.size:
             scores[self.question.positive] += cases.offset
-        return self.decide(self.corrected(scores), cases.cost)
+        if self.question.prior is not None:
+            scores += self.prior_shift()[:, None]
+        return scores
+
+    def prior_shift(self) -> Floats:
+        """What takes log scores from the fit's class shares to the user's prior."""
+        fit: Any = self.fit
+        prior = self.question.prior
+        return np.zeros(len(fit.prior)) if prior is None else np.log(prior / fit.prior)
 
     def on_training(self, cases: Cases) -> tuple[Cases, Predictions]:
         """For the training rows. Neighbours leave each out, and may take a sample."""
         if not isinstance(self.fit, NeighboursFit):
             return cases, self.predict(cases)
         rows = self.fit.tuning_rows()
-        votes = self.fit.leave_one_out(np.array([self.fit.k]), rows)[:, 0]
         cases = cases.take(rows)
-        if not self.question.classes:
-            return cases, Predictions(votes[:, 0])
-        with np.errstate(divide="ignore"):
-            return cases, self.decide(
-                self.corrected(np.log(votes.T, order="C")), cases.cost
-            )
+        return cases, self._from_left_out(self._votes_without(rows), cases)
 
-    def corrected(self, scores: Floats) -> Floats:
-        """Probabilities under the user's prior, from log scores under the fit's own."""
-        if self.question.prior is not None:
-            scores += np.log(self.question.prior / self.fit.prior)[:, None]  # type: ignore[union-attr]
-        return probabilities(scores)
+    def left_out(self, cases: Cases) -> Predictions | None:
+        """Each training row predicted from the others, if that needs no refitting."""
+        fit: Any = self.fit
+        if isinstance(fit, NeighboursFit):
+            return self._from_left_out(
+                self._votes_without(np.arange(cases.count)), cases
+            )
+        if has_closed_form(fit):
+            return self._from_left_out(
+                leave_one_out(fit, cases.rows(self.design)), cases
+            )
+        return None
+
+    def _votes_without(self, rows: Ints) -> Floats:
+        assert isinstance(self.fit, NeighboursFit)
+        votes = self.fit.leave_one_out(np.array([self.fit.k]), rows)[:, 0]
+        with np.errstate(divide="ignore"):
+            return np.log(votes.T, order="C") if self.question.classes else votes[:, 0]
+
+    def _from_left_out(self, values: Floats, cases: Cases) -> Predictions:
+        if not self.question.classes:
+            return Predictions(values)
+        return self.decide(
+            probabilities(values + self.prior_shift()[:, None]), cases.cost
+        )
 
     def decide(self, values: Floats, cost: Floats) -> Predictions:
         risk = rule.expected_losses(values, cost)
@@ -86,7 +115,8 @@ class Predictor:
         else:
             positive = self.question.positive or 0
             action = np.where(values[positive] > self.threshold, positive, 1 - positive)
-        return Predictions(values, action, risk[action, np.arange(len(action))])
+        expected = risk[action, np.arange(len(action))]
+        return Predictions(values, action, expected, self.gives_probabilities)
 
 
 def train(
@@ -103,7 +133,7 @@ def train(
     if not question.classes:
         return Predictor(question, design, fit, (), None)
     weight = reweighted(cases.y, cases.weight, question.prior)
-    order = np.argsort(rule.constant_losses(cases.y, weight, cases.cost), kind="stable")
+    order = rule.preference(cases.y, weight, cases.cost)
     predictor = Predictor(question, design, fit, tuple(order.tolist()), None)
     if question.demand is None:
         return predictor

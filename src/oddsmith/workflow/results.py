@@ -1,5 +1,6 @@
 """What each kind of fit reports: its table per term, and its statistics."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,9 @@ from ..methods.indicator import IndicatorFit
 from ..methods.least_squares import LeastSquaresFit
 from ..methods.linear import Linear
 from ..methods.logistic import LogisticFit
+from ..methods.naive_bayes import NaiveBayesFit
 from ..methods.neighbours import NeighboursFit
+from .catalogue import is_flipped
 from .predictor import Predictor
 
 INTERCEPT = "Intercept"
@@ -21,22 +24,25 @@ _COLUMNS = ("estimate", "std_error", "statistic", "p_value", "conf_low", "conf_h
 
 def linear_part(predictor: Predictor) -> Linear | None:
     """The coefficients to report: for two classes, the positive one's."""
-    fit, question = predictor.fit, predictor.question
+    fit = predictor.fit
     if isinstance(fit, LDAFit):
         beta = fit.beta[1:] - fit.beta[0]
-        kept = np.r_[True, fit.scaling[:, 1:].any(axis=0)]
+        kept = np.r_[True, fit.whitener.diagonal() > 0]
         linear = Linear(fit.shift, kept, beta, np.empty((*beta.shape, 0)))
     elif hasattr(fit, "linear"):
         linear = fit.linear
     else:
         return None
-    if len(question.classes) != 2:
-        return linear
-    if isinstance(fit, IndicatorFit):
-        own = slice(question.positive, (question.positive or 0) + 1)
-        return Linear(linear.shift, linear.kept, linear.beta[own], linear.root[own])
-    sign = 1 if question.positive else -1
-    return Linear(linear.shift, linear.kept, sign * linear.beta, linear.root)
+    return oriented(predictor, linear)
+
+
+def oriented(predictor: Predictor, linear: Linear) -> Linear:
+    """With two classes, turn a fit's coefficients into the positive class's."""
+    question = predictor.question
+    if len(question.classes) == 2 and isinstance(predictor.fit, IndicatorFit):
+        own = [question.positive or 0]
+        return replace(linear, beta=linear.beta[own], root=linear.root[own])
+    return replace(linear, beta=-linear.beta) if is_flipped(question) else linear
 
 
 def term_columns(
@@ -95,12 +101,13 @@ def coefficient_table(
 
 
 def statistics(predictor: Predictor) -> dict[str, Any]:
-    fit, found = predictor.fit, {}
+    fit = predictor.fit
+    found: dict[str, Any] = {}
     match fit:
         case LeastSquaresFit():
             return _least_squares(fit, predictor.design.intercept)
         case LogisticFit():
-            found = _logistic(fit, predictor.design.intercept)
+            return _logistic(fit, predictor.design.intercept)
         case IndicatorFit():
             found = {"share_outside": fit.share_outside}
         case LDAFit():
@@ -123,6 +130,21 @@ def statistics(predictor: Predictor) -> dict[str, Any]:
                     **found,
                 }
     return {"n": _whole(fit.counts.sum()), **found}
+
+
+def parameters(predictor: Predictor) -> dict[str, Any]:
+    """Copies of what the methods without coefficients have learned."""
+    fit = predictor.fit
+    names = {
+        LDAFit: "prior counts means covariance singular_values proportion_of_trace",
+        QDAFit: "prior counts means covariances log_determinants",
+        NaiveBayesFit: "prior counts means deviations shares",
+        NeighboursFit: "scale tried",
+    }.get(type(fit), "")
+    found = {name: getattr(fit, name).copy() for name in names.split()}
+    if isinstance(fit, LDAFit):
+        found["scaling"] = fit.scaling[:, 1:].T.copy()
+    return {"columns": predictor.design.column_names, **found}
 
 
 def _least_squares(fit: LeastSquaresFit, intercept: bool) -> dict[str, Any]:
@@ -158,13 +180,15 @@ def _least_squares(fit: LeastSquaresFit, intercept: bool) -> dict[str, Any]:
 
 
 def _logistic(fit: LogisticFit, intercept: bool) -> dict[str, Any]:
-    n, rows = float(fit.counts.sum()), len(fit.linear.beta)
+    n, rows = fit.n, len(fit.linear.beta)
     count = rows * int(fit.linear.kept.sum())
     found = {
         "deviance": -2 * fit.log_likelihood,
         "null_deviance": -2 * fit.null_log_likelihood,
     }
     found |= {"log_likelihood": fit.log_likelihood, "ridge": fit.ridge}
+    if fit.firth:
+        found["penalized_log_likelihood"] = fit.penalised_log_likelihood
     if not fit.ridge:
         found |= _criteria(fit.log_likelihood, count, n)
         found |= {
@@ -172,6 +196,7 @@ def _logistic(fit: LogisticFit, intercept: bool) -> dict[str, Any]:
             "df_null": _whole(rows * (n - intercept)),
         }
     return {
+        "n": _whole(n),
         **found,
         "iterations": fit.steps,
         "firth": fit.firth,

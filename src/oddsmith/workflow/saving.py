@@ -13,9 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError
+from ..methods.outside import OutsideFit
 from ..tables.writing import replacing
 from . import codec
 from .assessment import Assessment
+from .explanation import Explanation
 from .predictor import Predictor
 
 FORMAT = 1
@@ -29,10 +31,12 @@ class Record:
     """All that a model is, apart from its training rows."""
 
     method: str
+    options: dict[str, bool | int | float | str]
     predictor: Predictor
     rows: int
     notes: tuple[str, ...]  # about the data; the fit has its own
     assessment: Assessment | None
+    explanations: tuple[Explanation, ...] = ()
 
 
 def save(record: Record, path: str | os.PathLike[str]) -> None:
@@ -60,6 +64,11 @@ def from_bytes(content: bytes) -> Record:
 
 
 def _write(record: Record, file: IO[bytes]) -> None:
+    if isinstance(record.predictor.fit, OutsideFit):
+        raise InputError(
+            f"Cannot save {record.method}: a model file holds no code, so it can hold "
+            "only oddsmith's own methods. Use od.BayesDecision, and pickle that."
+        )
     arrays: list[NDArray[Any]] = []
     manifest = {"oddsmith_format": FORMAT, "model": codec.encode(record, arrays)}
     # Entries keep zip's default date, so the same model always gives the same bytes.

@@ -16,8 +16,26 @@ from ..present.document import Block, Heading, Paragraph, say
 from ..present.numbers import percent, short
 from ..tables.syntax import Node
 from . import results
+from .catalogue import METHODS, Fit
 from .predictor import Predictor
 from .question import Question
+
+
+def repeats_rows(fit: Fit) -> bool:
+    """Whether the fit takes its weights as repeated rows."""
+    return bool(getattr(fit, "frequency", True))
+
+
+def head(method: str, predictor: Predictor, rows: int) -> list[Block]:
+    single = "sampling weights" if predictor.question.classes else "relative precisions"
+    return [
+        Heading(METHODS[method].title if method in METHODS else method),
+        opening(
+            predictor.question,
+            rows,
+            "repeated rows" if repeats_rows(predictor.fit) else single,
+        ),
+    ]
 
 
 def opening(question: Question, rows: int, weights_are: str = "repeated rows") -> Block:
@@ -109,6 +127,7 @@ def body(predictor: Predictor) -> list[Block]:
                 [say("The prediction is the neighbours' median.")] if fit.median else []
             )
             return [*fits.neighbours(statistics, fit.tried), *centre]
+    return []
 
 
 def regions(predictor: Predictor) -> list[rule.Region]:

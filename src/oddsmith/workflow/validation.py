@@ -11,13 +11,16 @@ from ..decisions import rule
 from ..errors import InputError, listed
 from ..methods.neighbours import MOST_TUNING_ROWS, NeighboursFit
 from ..present.progress import tracked
-from ..tables.design import Design
+from ..tables.expressions import learns
 from .cases import Cases
 from .catalogue import Method
 from .folds import Split
-from .predictor import Predictions, train
+from .predictor import Predictions, Predictor, train
 from .question import Question
+from .reuse import Reuse
 from .training import Training
+
+MOST_REFITS = 2_000  # for leave-one-out, where a method has no closed form
 
 
 class Entrant(NamedTuple):
@@ -32,71 +35,128 @@ class Showing:
 
     parts: list[Predictions] = field(default_factory=list)
     failure: str | None = None
-    ks: list[int] = field(default_factory=list)  # the k of each split, for neighbours
+    tried: list[Floats] = field(default_factory=list)  # for neighbours, by split
+    ks: list[int] = field(default_factory=list)
     sampled: bool = False  # whether k was chosen on a sample of the rows
     separated: int = 0  # the splits in which logistic regression met separation
 
-    def joined(self) -> Predictions:
+    def add(self, predictor: Predictor, predictions: Predictions) -> None:
+        if not np.isfinite(predictions.values).all():
+            raise InputError(
+                "Some test row cannot be scored: it is extreme, or the fit is "
+                "singular without it."
+            )
+        self.parts.append(predictions)
+        fit = predictor.fit
+        if isinstance(fit, NeighboursFit):
+            self.ks.append(fit.k)
+            self.tried.append(fit.tried)
+            self.sampled |= len(fit.y) > MOST_TUNING_ROWS
+        self.separated += bool(getattr(fit, "separation", ""))
+
+    def joined(self, splits: int | None = None) -> Predictions:
+        """The predictions of all splits, or of the first so many."""
+        parts = self.parts[:splits]
         fields = zip(
-            *((p.values, p.action, p.expected_loss) for p in self.parts), strict=True
+            *((p.values, p.action, p.expected_loss) for p in parts), strict=True
         )
-        return Predictions(*(np.concatenate(parts, axis=-1) for parts in fields))
+        values, action, expected = (
+            np.concatenate(arrays, axis=-1) for arrays in fields
+        )
+        return Predictions(values, action, expected, parts[0].probable)
 
 
 def validate(
     training: Training,
     entrants: Sequence[Entrant],
-    splits: Sequence[Split],
+    rounds: Sequence[Sequence[Split]],
     held_out: Cases | None = None,
 ) -> tuple[list[Showing], Showing]:
-    """Each entrant's showing, and the best constant's.
+    """Each entrant's showing, and the best constant's, over rounds of splits.
 
     The test rows are those of `held_out`, if it is given. An entrant that fails
     in any split drops out with the reason, and the rest go on.
     """
-    question = training.question
+    question, cases = training.question, training.cases
     showings, constant = [Showing() for _ in entrants], Showing()
-    for split in tracked(splits, "Cross-validating"):
-        seen, unseen = (
-            training.cases.take(split.train),
-            held_out or training.cases.take(split.test),
-        )
+    steps = [(splits, fold) for splits in rounds for fold in range(len(splits))]
+    for splits, fold in tracked(steps, "Cross-validating"):
+        if fold == 0:
+            reuses = [Reuse(training, entrant.method, splits) for entrant in entrants]
+        seen = cases.take(splits[fold].training_rows(cases.count))
+        unseen = held_out or cases.take(splits[fold].test)
         _check_classes(question, seen.y)
         design = training.design.relearned(training.terms, seen.columns, seen.count)
         constant.parts.append(_constant(question, seen, unseen))
-        for entrant, showing in zip(entrants, showings, strict=True):
+        for entrant, showing, reuse in zip(entrants, showings, reuses, strict=True):
             if showing.failure is None:
                 try:
-                    _enter(entrant, showing, question, design, seen, unseen)
+                    predictor = train(
+                        entrant.method,
+                        question,
+                        design,
+                        seen,
+                        {**entrant.options, **reuse.options(fold)},
+                    )
+                    showing.add(predictor, predictor.predict(unseen))
+                    reuse.remember(predictor.fit)
                 except InputError as error:
                     showing.failure = str(error)
     return showings, constant
 
 
-def _enter(
-    entrant: Entrant,
-    showing: Showing,
-    question: Question,
-    design: Design,
-    seen: Cases,
-    unseen: Cases,
-) -> None:
-    predictor = train(entrant.method, question, design, seen, entrant.options)
-    predictions = predictor.predict(unseen)
-    if not np.isfinite(predictions.values).all():
-        raise InputError("Some test rows have values too large to score.")
-    showing.parts.append(predictions)
-    if isinstance(predictor.fit, NeighboursFit):
-        showing.ks.append(predictor.fit.k)
-        showing.sampled |= seen.count > MOST_TUNING_ROWS
-    showing.separated += bool(getattr(predictor.fit, "separation", ""))
+def validate_by_row(
+    training: Training, entrants: Sequence[Entrant]
+) -> tuple[list[Showing], Showing]:
+    """As `validate`, leaving out one row at a time, in closed form if that is honest.
+
+    It is not for neighbours that standardise or choose k, which must be done anew.
+    The constant is that of all rows, which can only favour it.
+    """
+    question, cases = training.question, training.cases
+    showings = [Showing() for _ in entrants]
+    for entrant, showing in zip(entrants, showings, strict=True):
+        given = entrant.options
+        tuned = entrant.method.name == "knn" and (
+            "k" not in given or given.get("standardize", True)
+        )
+        try:
+            predictor = train(entrant.method, question, training.design, cases, given)
+            fixed = not (
+                tuned
+                or question.demand
+                or any(learns(f) for term in training.terms for f in term)
+            )
+            showing.add(
+                predictor,
+                (fixed and predictor.left_out(cases)) or left_out(training, entrant),
+            )
+        except InputError as error:
+            showing.failure = str(error)
+        showing.ks.clear()
+    return showings, Showing([_constant(question, cases, cases)])
+
+
+def left_out(training: Training, entrant: Entrant) -> Predictions:
+    """Leave-one-out by fitting again for every row."""
+    if training.cases.count > MOST_REFITS:
+        raise InputError(
+            f"Leave-one-out would fit it again for each of {training.cases.count:,} "
+            "rows, "
+            f"and the limit is {MOST_REFITS:,}. Use folds."
+        )
+    splits = [Split(np.array([row])) for row in range(training.cases.count)]
+    (showing,), _ = validate(training, [entrant], [splits])
+    if showing.failure:
+        raise InputError(showing.failure)
+    return showing.joined()
 
 
 def _constant(question: Question, seen: Cases, unseen: Cases) -> Predictions:
     """The one action, or number, that did best on the training rows."""
     weight = seen.sampling(question).weight
     if question.classes:
-        action = int(rule.constant_losses(seen.y, weight, seen.cost).argmin())
+        action = int(rule.preference(seen.y, weight, seen.cost)[0])
         shares = np.bincount(seen.y, weight) / weight.sum()
         return Predictions(
             np.repeat(shares[:, None], unseen.count, axis=1),

@@ -1,0 +1,95 @@
+"""`od.fit`: one method, on all the rows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..compute import threads
+from ..errors import warn
+from ..tables.table import ReadOptions
+from . import catalogue, saving
+from .assessment import Assessment
+from .inference import Study
+from .model import Model
+from .predictor import train
+from .training import Request, Training, prepare
+
+
+def fit(
+    formula: str,
+    data: Any,
+    method: Any = None,
+    *,
+    loss: Any = None,
+    prior: Mapping[Any, float] | None = None,
+    positive: Any = None,
+    weights: str | None = None,
+    offset: str | None = None,
+    threshold: float | None = None,
+    sensitivity: float | None = None,
+    specificity: float | None = None,
+    read: ReadOptions | None = None,
+    n_jobs: int | None = None,
+    **options: Any,
+) -> Model:
+    """Fit a formula, such as "default ~ balance + student", to a table or a file.
+
+    Args:
+        method: least-squares, quantile, logistic, indicator, lda, qda, naive-bayes
+            or knn. By default logistic for classes and least-squares for numbers.
+            Or a scikit-learn estimator.
+        loss: {true class: cost of missing it}, {true class: {action: cost}}, or a
+            file. A cost may be an expression over columns. For numbers, "squared"
+            or "absolute".
+        prior: {class: share} in the population, where the sample's shares differ.
+        positive: The class that rates and log odds speak of; by default the last.
+        weights, offset: A column's name, or an expression over columns.
+        threshold, sensitivity, specificity: For two classes, decide by one of
+            these and not by the costs.
+        read: Overrides for how a file is read.
+        options: The method's own, such as `k` for knn.
+    """
+    request = Request(
+        loss=loss,
+        prior=prior,
+        positive=positive,
+        weights=weights,
+        offset=offset,
+        threshold=threshold,
+        sensitivity=sensitivity,
+        specificity=specificity,
+        read=read,
+    )
+    chosen = None if method is None else catalogue.find(method)
+    classes = (
+        None
+        if chosen is None or chosen.target == "either"
+        else chosen.target == "classes"
+    )
+    with threads.threads(n_jobs):
+        training = prepare(formula, data, request, classes=classes)
+        chosen = chosen or catalogue.default_for(training.question)
+        return fitted(chosen, training, chosen.checked(options))
+
+
+def fitted(
+    method: catalogue.Method,
+    training: Training,
+    options: Mapping[str, Any],
+    assessment: Assessment | None = None,
+) -> Model:
+    """Train on all the rows, and warn of what the fit had to change."""
+    predictor = train(
+        method, training.question, training.design, training.cases, options
+    )
+    record = saving.Record(
+        method.name,
+        dict(options),
+        predictor,
+        training.cases.count,
+        training.notes,
+        assessment,
+    )
+    for note in predictor.fit.notes:
+        if note.startswith("Separation"):
+            warn(note)
+    return Model(record, Study(predictor, training, method, options))
