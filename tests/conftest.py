@@ -10,7 +10,7 @@ SHARED = Path(__file__).parents[2] / "shared"
 
 @pytest.fixture(scope="session")
 def shared():
-    """The folder of outside data and of R's answers, which is not part of the project."""
+    """The folder of outside data and R's answers, which is not part of the project."""
     if not SHARED.is_dir():
         if os.environ.get("ODDSMITH_REQUIRE_SHARED"):
             pytest.fail(f"{SHARED} is missing")

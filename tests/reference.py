@@ -46,7 +46,7 @@ class Case:
 
     @staticmethod
     def _load(file, keep):
-        frame = pd.read_csv(FOLDER / "data" / file, float_precision="round_trip")
+        frame = pd.read_csv(FOLDER / "data" / file)
         frame["row"] = range(len(frame))
         return frame.query(keep).copy() if keep else frame
 
@@ -65,8 +65,12 @@ class Case:
             options["rank"] = self.options["dimen"]
         if self.model == "firth":
             options["firth"] = True
-        self.fit_options = options | extra
-        return od.fit(self.formula, self.train, METHODS[self.model], **self.fit_options)
+        if self.model == "logistic" and "weights" in options:
+            options["frequency"] = False  # R's glm counts a weighted row once
+        formula = self.formula
+        if self.model == "knn":
+            formula = formula.replace(self.target, f"C({self.target})", 1)
+        return od.fit(formula, self.train, METHODS[self.model], **options | extra)
 
     def named_loss(self):
         rows = zip(self.classes, self.options["loss"], strict=True)
@@ -79,9 +83,7 @@ class Case:
 
     def close_in_logs(self, found, expected, label=""):
         """For p-values and posteriors, which `atol` would let through when tiny."""
-        self.close(found, expected, label) if np.nanmin(
-            np.array(expected, float)
-        ) > 1e-3 else None
+        self.close(found, expected, label)
         expected = np.array(expected, float)
         found = np.asarray(found, float).reshape(expected.shape)
         seen = ~(expected < 1e-300)

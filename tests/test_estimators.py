@@ -1,4 +1,4 @@
-"""The estimators keep scikit-learn's contract, and agree with its own where they should."""
+"""The estimators keep scikit-learn's contract, and agree with its own."""
 
 import pickle
 
