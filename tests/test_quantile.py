@@ -344,3 +344,12 @@ def test_intervals_cover_at_rare_levels():
     x = np.eye(7)[level, 1:]
     hits = [covered(fit(x, rng.normal(size=len(x))), 0)[1:] for _ in range(100)]
     assert np.mean(hits) == pytest.approx(0.95, abs=0.027)  # three standard errors
+
+
+def test_intervals_cover_in_a_group_with_a_far_wider_spread():
+    rng, group = np.random.default_rng(0), np.arange(2000) % 2.0
+    hits = [
+        covered(fit(group[:, None], rng.normal(size=2000) * 100**group), 0)[1]
+        for _ in range(250)
+    ]
+    assert np.mean(hits) == pytest.approx(0.95, abs=0.042)  # three standard errors

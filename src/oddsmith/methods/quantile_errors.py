@@ -5,11 +5,14 @@ density at its quantile. A normal kernel of the row's residual stands for f, so 
 spread may vary from row to row. The kernel has the variance of a flat window over
 Hall and Sheather's share of the residuals.
 
-Two things are added to the textbook's form, because the plane passes through some
-rows by construction. Where few others are near, as at a rare level or in a tail,
-those rows would pass for a high density and make the errors far too small. So the
-window widens with a row's leverage, and f shrinks where the window is nearly empty.
+The textbook's form needs help, because the plane passes through some rows by
+construction. Where few others are near, as at a rare level, in a tail or in a group
+with a wide spread, those rows would pass for a high density and make the errors far
+too small. So the window widens with a row's leverage and with the spread of rows
+like it, and f shrinks where the window is nearly empty.
 """
+
+from functools import partial
 
 import numpy as np
 from scipy.special import ndtri
@@ -46,10 +49,12 @@ def sandwich(
     share = _hall_sheather(n, goal.quantile) + rank / (2 * n)
     width = _window(left, share, rounding) / 12**0.5
     inside = float(weight @ _bell(left.y, width))
-    curvature = white.reduce(
-        lambda block: _curvature(block, plane, width, inside), threads.add
-    )
-    root = np.linalg.inv(curvature) * (goal.quantile * (1 - goal.quantile) * n) ** 0.5
+    # The first pass takes the spread to be even, and shows the second where it is not.
+    inverse = np.zeros((rank, rank))
+    for _ in range(2):
+        part = partial(_curvature, plane, width, inside, inverse)
+        inverse = np.asarray(np.linalg.inv(white.reduce(part, threads.add)), np.float64)
+    root = inverse * (goal.quantile * (1 - goal.quantile) * n) ** 0.5
     return root, _doubts(n, float(weight[on_plane].sum()), share, rank, goal)
 
 
@@ -89,17 +94,25 @@ def _bell(residual: Floats, width: float | Floats) -> Floats:
     return np.asarray(np.exp(-0.5 * np.clip(residual / width, -20, 20) ** 2))
 
 
-def _curvature(block: Block, plane: Floats, width: float, inside: float) -> Floats:
-    """The block's part of H. `inside` is the weight of all the rows in the window."""
+def _curvature(
+    plane: Floats, width: float, inside: float, inverse: Floats, block: Block
+) -> Floats:
+    """The block's part of H.
+
+    `inside` is the weight of all the rows in the window, and `inverse` a guess at H⁻¹.
+    """
+    z, area = block.x, width * (2 * np.pi) ** 0.5
     # One row in ‖z‖² informs the fit at z, and the bandwidth goes as n^(-1/3).
-    rarity = lengths(block.x) ** 2
+    rarity = lengths(z) ** 2
     stretch = np.cbrt(np.maximum(rarity / plane.size, 1))
-    density = _bell(block.y - block.x @ plane, width * stretch)
-    density /= width * stretch * (2 * np.pi) ** 0.5
+    # The density over all the rows, divided by that of rows like this one.
+    spread = inside / area * np.einsum("ji,ij->i", inverse @ z.T, z) / rarity
+    wider = stretch * np.maximum(spread, 1)
+    density = _bell(block.y - z @ plane, width * wider) / (area * wider)
     # Of the rows in the window, about half a row is there by construction: the
     # allowance at which simulated intervals cover best.
     density /= 1 + 0.5 * rarity / (inside * stretch)
-    return weighted_gram(block.x, block.weights() * density)
+    return weighted_gram(z, block.weights() * density)
 
 
 def _doubts(

@@ -65,7 +65,7 @@ def _tilt(count: int, goal: Goal) -> Floats:
     balanced design.
     """
     rest = np.sqrt(np.log(np.arange(2, count + 1)) / count)
-    return np.append(1.0, 0.01 * rest) * min(_TILT, 1e-5 * goal.tail)
+    return np.asarray(min(_TILT, 1e-5 * goal.tail) * np.r_[1.0, 0.01 * rest])
 
 
 def _nearest_basis(z: Floats, residual: Floats) -> Ints:
