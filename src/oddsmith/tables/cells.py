@@ -1,18 +1,40 @@
-"""Giving cells a meaning: numbers, booleans or text."""
+"""Giving cells a meaning: numbers, dates, booleans or labels.
 
-from typing import NamedTuple
+`learn` decides what a training column holds, and `parse` reads later data as that.
+Text is interpreted once for each distinct word, and not once for each row.
+"""
+
+import re
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from ..compute.jit import Floats
-from ..decisions.labels import Label
-from ..errors import InputError
+from ..compute.jit import Bools, Floats, Ints
+from ..decisions.labels import Label, text
+from ..errors import InputError, listed
+from . import dates, numerals
 from .columns import Kind, Labels, Values
-from .table import Table
+from .spelling import MISSING_WORDS, cleaned, folded, recognised, usual_spellings
+from .table import Table, option
 
-# Missing among numbers. Among text they may be categories, such as a region "NA".
-_MISSING_NUMBER = ("", "na", "n/a", "nan", "null", "none")
+# How the formula uses a column: bare, inside C(), in arithmetic, or to split rows.
+Role = Literal["term", "category", "number", "key"]
+
+_FEW_ROWS = 100  # Python tells this many words apart sooner than Polars starts to
+_MANY_VALUES = 10
+_TRUTH = {"false": 0, "true": 1}
+_BITS = {"0": 0, "1": 1, "0.0": 0, "1.0": 1}
+_WANTED = {"number": "a number", "date": "a date", "time": "a time of day"}
+_WANTED |= {"duration": "a duration", "boolean": "true or false"}
+_DIGIT = re.compile(r"\d")
+
+
+class Learned(NamedTuple):
+    values: Values
+    kind: Kind
+    decimal: str = ""  # the mark, where numbers were written as text
+    notes: tuple[str, ...] = ()
 
 
 class Parsed(NamedTuple):
@@ -20,59 +42,315 @@ class Parsed(NamedTuple):
     unreadable: dict[int, str]  # why a row's cell could not be read; it is left missing
 
 
+class _Words(NamedTuple):
+    """A column of text. Empty cells have the code len(words)."""
+
+    words: list[str]
+    codes: Ints
+
+    def counts(self) -> Ints:
+        return np.bincount(self.codes, minlength=len(self.words) + 1)[:-1]
+
+    def absent(self) -> Bools:
+        """The words that mean missing, where they stand among numbers."""
+        return np.array([word.lower() in MISSING_WORDS for word in self.words], bool)
+
+    def numbers(self, values: Floats) -> Floats:
+        return np.append(values, np.nan)[self.codes]
+
+    def labels(self, meant: list[Label | None], levels: tuple[Label, ...]) -> Labels:
+        position: dict[Label | None, int] = {x: at for at, x in enumerate(levels)}
+        lookup = np.array([*(position.get(label, -1) for label in meant), -1])
+        return Labels(lookup[self.codes], levels)
+
+
 def infer(table: Table, name: str, *, categorical: bool = False) -> Values:
-    """A training column, as whatever it holds. A mistyped cell is refused.
+    """A training column's values alone. `categorical`: the user wrote C(name)."""
+    return learn(table, name, "category" if categorical else "term").values
 
-    `categorical` says that the user wrote C(name), so any mixture is fine.
-    """
-    series = table.frame[name]
-    if series.dtype.is_numeric():
-        return parse(table, name, "number").values
+
+def learn(table: Table, name: str, role: Role = "term") -> Learned:
+    """A training column, as whatever it holds. A mistyped cell is refused."""
+    series = _column(table, name)
+    declared = name in table.categories and role != "number"
     if series.dtype == pl.Boolean:
-        return parse(table, name, "boolean").values
-    if series.dtype != pl.String:
-        return parse(table, name, "text").values
-    for kind in ("number", "boolean"):
-        values, unreadable = parse(table, name, kind)
-        if not unreadable:
-            return values
-        if kind == "number" and not categorical and len(unreadable) < table.rows / 2:
-            row, why = next(iter(unreadable.items()))
-            raise InputError(f"At {table.where(row)}, {why}. Correct the cell.")
-    return parse(table, name, "text").values
+        return Learned(parse(table, name, "boolean").values, "boolean")
+    if series.dtype.is_temporal() and role != "category":
+        kind, values = dates.of_typed(series)
+        return Learned(values, kind, notes=_unit(name, kind, role))
+    if series.dtype.is_numeric() and not (
+        (declared or role in ("category", "key")) and _too_long(series)
+    ):
+        values = _floats(series, table, categorical=declared or role == "category")
+        if declared and role == "term":
+            return Learned(Labels.of_numbers(values), "text")
+        return Learned(values, "number", "." if table.lean > 0 else "")
+
+    column = _words(series, table)
+    present = [w for w in column.words if w.lower() not in MISSING_WORDS]
+    if all(word.lower() in _TRUTH for word in present) and present:
+        return Learned(parse(table, name, "boolean").values, "boolean")
+    if declared and role != "key":
+        return _labels(table, name, column)
+    if not present:
+        return Learned(np.full(table.rows, np.nan), "number")
+    if any(map(_DIGIT.search, present)):
+        return _quantities(table, name, column, role) or _labels(table, name, column)
+    return _labels(table, name, column)
 
 
-def parse(table: Table, name: str, kind: Kind, known: tuple[Label, ...] = ()) -> Parsed:
-    """A column read as the `kind` that it had in training, with the `known` levels."""
-    series = table.frame[name]
-    if kind == "number" and series.dtype.is_numeric():
-        return Parsed(_floats(series), {})
-    words = series.cast(pl.String).str.strip_chars()
-    words = words.set(words.is_in(["", *table.options.missing]), None)
+def parse(
+    table: Table,
+    name: str,
+    kind: Kind,
+    known: tuple[Label, ...] = (),
+    *,
+    decimal: str = "",
+    categorical: bool = False,
+    notes: list[str] | None = None,
+) -> Parsed:
+    """A column read as the `kind` that it had in training, with the `known` levels.
+
+    `decimal` is the training data's mark. What had to be guessed is added to `notes`.
+    """
+    series = _column(table, name)
+    if kind == "number" and (series.dtype.is_numeric() or series.dtype == pl.Boolean):
+        return Parsed(_floats(series, table, categorical=categorical), {})
+    if series.dtype.is_temporal() and (typed := dates.of_typed(series))[0] == kind:
+        return Parsed(typed[1], {})
+    if kind == "boolean" and series.dtype == pl.Boolean and not series.has_nulls():
+        return Parsed(Labels(series.to_numpy().astype(np.int64), (False, True)), {})
+    column = _words(series, table)
     if kind == "text":
-        levels = sorted(words.drop_nulls().unique())
-        codes = words.cast(pl.Enum(levels)).to_physical().cast(pl.Int64).fill_null(-1)
-        return Parsed(Labels(codes.to_numpy(), tuple(levels)), {})
-    lower = words.str.to_lowercase()
+        return Parsed(_known_labels(table, column, known), {})
+
+    doubts: dict[int, str] = {}
     if kind == "number":
-        values = _floats(words.cast(pl.Float64, strict=False))
+        found = numerals.read(
+            column.words, column.counts(), table.options, table.lean, decimal
+        )
+        values, doubts = found.values, found.doubts
+        if found.guess and notes is not None:
+            notes.append(f'In "{name}", {found.guess}')
+    elif kind == "date":
+        values, _, doubts = dates.read_dates(column.words, table.options)
+    elif kind == "time":
+        values = dates.read_times(column.words).values
     else:
-        values = _floats(lower.replace_strict({"false": 0, "true": 1}, default=None))
-    bad = np.flatnonzero(
-        np.isnan(values) & ~lower.is_in(_MISSING_NUMBER).fill_null(True).to_numpy()
+        meanings = _TRUTH | _BITS if kind == "boolean" else {}
+        values = np.array(
+            [meanings.get(w.lower(), np.nan) for w in column.words], float
+        )
+    unreadable = _unreadable(name, kind, column, values, doubts)
+    if kind == "boolean":
+        meant: list[Label | None] = [None if np.isnan(v) else bool(v) for v in values]
+        return Parsed(column.labels(meant, (False, True)), unreadable)
+    return Parsed(column.numbers(values), unreadable)
+
+
+def _quantities(table: Table, name: str, column: _Words, role: Role) -> Learned | None:
+    """The column as numbers, dates or times, if most of it is written as such."""
+    counts, present = column.counts(), ~column.absent()
+
+    def mostly(alike: Bools) -> bool:
+        if role in ("category", "key"):  # any mixture is fine here, as labels
+            return bool(alike[present].all())
+        # Measurements may be outnumbered by one word, such as "<5".
+        varied = alike.sum() >= max(_MANY_VALUES, present.sum() / 2)
+        return bool(varied or counts[alike].sum() >= counts[present].sum() / 2)
+
+    stated = "%" in (table.options.dates or "") and role != "category"
+    number = numerals.read(column.words, counts, table.options, table.lean)
+    if mostly(number.alike) and not (
+        stated and mostly(dates.read_dates(column.words, table.options).alike)
+    ):
+        if role == "category" and (
+            number.doubts or number.guess or _conflated(number.values)
+        ):
+            return None
+        # Among decimals, a long whole number is only a large one.
+        if role != "number" and number.alike[present].all() and (code := _code(column)):
+            note = (
+                f'"{name}" holds codes, such as "{code}", and is taken as categories. '
+                f"If they are quantities, write I({name})."
+            )
+            labels = _labels(table, name, column, among_numbers=True)
+            return labels._replace(notes=(note,) * (role == "term"))
+        _refuse_mistyped(table, name, "number", column, number.values, number.doubts)
+        notes = (f'In "{name}", {number.guess}',) if number.guess else ()
+        return Learned(column.numbers(number.values), "number", number.mark, notes)
+    if role == "category":
+        return None
+    kind: Kind = "date"
+    if not mostly((found := dates.read_dates(column.words, table.options)).alike):
+        kind, found = "time", dates.read_times(column.words)
+        if not mostly(found.alike):
+            return None
+    _refuse_mistyped(table, name, kind, column, found.values, found.doubts)
+    return Learned(column.numbers(found.values), kind, notes=_unit(name, kind, role))
+
+
+def _code(column: _Words) -> str | None:
+    """A word that shows a column of whole numbers to hold codes."""
+    if any("." in word or "," in word for word in column.words):
+        return None
+    return min(filter(numerals.CODE.fullmatch, column.words), default=None)
+
+
+def _conflated(values: Floats) -> bool:
+    """Whether reading as numbers would make one category of 1.1 and 1.10."""
+    fractions = values[np.isfinite(values) & (values != np.floor(values))]
+    return len(np.unique(fractions)) < len(fractions)
+
+
+def _unit(name: str, kind: Kind, role: Role) -> tuple[str, ...]:
+    return () if role == "key" else (f'"{name}" is in {dates.UNITS[kind]}.',)
+
+
+def _refuse_mistyped(
+    table: Table,
+    name: str,
+    kind: Kind,
+    column: _Words,
+    values: Floats,
+    doubts: dict[int, str],
+) -> None:
+    bad = np.isnan(values) & ~column.absent()
+    if not bad.any():
+        return
+    rows = np.flatnonzero(np.append(bad, False)[column.codes])
+    at = int(column.codes[rows[0]])
+    word = column.words[at]
+    others = f" It is the first of {rows.size:,} such cells." if rows.size > 1 else ""
+    remedy = (
+        f" Correct the cell, or if it means missing, give {option('missing', word)}. "
+        f"If the column holds categories, write C({name})."
     )
-    what = "a number" if kind == "number" else "true or false"
-    unreadable = {
-        int(row): f'"{name}" holds "{words[int(row)]}", which is not {what}'
-        for row in bad
+    raise InputError(
+        f"At {table.where(int(rows[0]))}, {_reason(name, kind, word, doubts.get(at))}."
+        + others
+        + ("" if "--read" in doubts.get(at, "") else remedy)
+    )
+
+
+def _unreadable(
+    name: str, kind: Kind, column: _Words, values: Floats, doubts: dict[int, str]
+) -> dict[int, str]:
+    bad = np.isnan(values) & ~column.absent()
+    if not bad.any():
+        return {}
+    reasons = {
+        at: _reason(name, kind, column.words[at], doubts.get(at))
+        for at in np.flatnonzero(bad).tolist()
     }
-    if kind == "number":
-        return Parsed(values, unreadable)
-    return Parsed(
-        Labels(np.nan_to_num(values, nan=-1).astype(np.int64), (False, True)),
-        unreadable,
+    rows = np.flatnonzero(np.append(bad, False)[column.codes])
+    return dict(
+        zip(
+            rows.tolist(),
+            map(reasons.__getitem__, column.codes[rows].tolist()),
+            strict=True,
+        )
     )
 
 
-def _floats(series: pl.Series) -> Floats:
-    return series.cast(pl.Float64).to_numpy()
+def _reason(name: str, kind: Kind, word: str, doubt: str | None) -> str:
+    return f'"{name}" holds "{word[:60]}", {doubt or f"which is not {_WANTED[kind]}"}'
+
+
+def _labels(
+    table: Table, name: str, column: _Words, *, among_numbers: bool = False
+) -> Learned:
+    words, notes = column.words, []
+    if table.options.labels == "merge" and len(set(map(folded, words))) < len(words):
+        usual = usual_spellings(words, column.counts().tolist())
+        merged = sorted(word for word in words if usual[word] != word)
+        notes.append(
+            f'In "{name}", {listed(merged, most=4)} differ from other labels only by '
+            f'case or spaces and were merged with them, as "{merged[0]}" with '
+            f'"{usual[merged[0]]}". To keep them apart, give '
+            f"{option('labels', 'exact')}."
+        )
+        words = [usual[word] for word in words]
+    levels = set(words)
+    if suspect := sorted(word for word in levels if word.lower() in MISSING_WORDS):
+        if among_numbers:
+            levels -= set(suspect)
+        elif name not in table.categories:
+            notes.append(
+                f'In "{name}", {listed(suspect)} is taken as a category. If it means '
+                f"missing, give {option('missing', suspect[0])}."
+            )
+    labels = column.labels(list(words), tuple(sorted(levels)))
+    return Learned(labels, "text", notes=tuple(notes))
+
+
+def _known_labels(table: Table, column: _Words, known: tuple[Label, ...]) -> Labels:
+    """The `known` levels first, and after them any that are new."""
+    found = recognised(column.words, known, exact=table.options.labels == "exact")
+    new = sorted(
+        word
+        for word in column.words
+        if word not in found and not (known and word.lower() in MISSING_WORDS)
+    )
+    return column.labels([found.get(w, w) for w in column.words], (*known, *new))
+
+
+def _column(table: Table, name: str) -> pl.Series:
+    series = table.frame.get_column(name)
+    if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Binary):
+        raise InputError(
+            f'"{name}" holds values of type {series.dtype}. Use a column with one '
+            "number, label or date in each row."
+        )
+    return series
+
+
+def _too_long(series: pl.Series) -> bool:
+    """Whether float64 would make one of two whole numbers."""
+    return bool(
+        series.dtype.is_integer() and (series.cast(pl.Float64).abs() >= 2**53).any()
+    )
+
+
+def _floats(series: pl.Series, table: Table, *, categorical: bool) -> Floats:
+    # By way of its digits, 0.1 is the same category in any precision.
+    if series.dtype.is_decimal() or (categorical and series.dtype == pl.Float32):
+        series = series.cast(pl.String)
+    series = series if series.dtype == pl.Float64 else series.cast(pl.Float64)
+    if series.n_chunks() > 1:
+        # NumPy asks for large pages, which makes its copy the faster one.
+        values = np.concatenate([chunk.to_numpy() for chunk in series.get_chunks()])
+    else:
+        values = series.to_numpy()
+    if codes := [w for w in table.options.missing if numerals.PLAIN.fullmatch(w)]:
+        return np.where(np.isin(values, np.array(codes, float)), np.nan, values)
+    return values
+
+
+def _words(series: pl.Series, table: Table) -> _Words:
+    """The distinct words, cleaned, and each row's position among them."""
+    if series.dtype.is_float():
+        series = series.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    elif series.dtype == pl.Datetime:
+        series = series.dt.to_string("%F %T%.f").str.strip_suffix(" 00:00:00")
+    elif series.dtype == pl.Duration:
+        series = series.dt.to_string("iso")
+    elif series.dtype not in (pl.String, pl.Enum):
+        series = series.cast(pl.String)
+
+    if len(series) <= _FEW_ROWS:
+        raw, positions = series.to_list(), np.arange(len(series))
+    else:
+        if not isinstance(kind := series.dtype, pl.Enum):
+            series = series.cast(kind := pl.Enum(series.unique().drop_nulls()))
+        raw = [*kind.categories, None]
+        physical = series.to_physical().cast(pl.UInt32)
+        positions = physical.fill_null(len(raw) - 1).to_numpy()
+        if len(series.unique().drop_nulls()) < len(raw) - 1:  # an Enum's unused words
+            used = np.bincount(positions, minlength=len(raw))
+            raw = [word if n else None for word, n in zip(raw, used, strict=True)]
+    tidy = [cleaned(text(word)) if word else "" for word in raw]
+    words = sorted(set(tidy) - {"", *table.options.missing})
+    number = {word: at for at, word in enumerate(words)}
+    lookup = np.array([number.get(word, len(words)) for word in tidy], np.int64)
+    return _Words(words, lookup[positions])

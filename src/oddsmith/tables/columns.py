@@ -9,12 +9,13 @@ from ..compute.jit import Bools, Floats, Ints
 from ..decisions.labels import Label
 
 # What a column held when the model was fitted. New data is read as the same kind.
-Kind = Literal["number", "text", "boolean"]
+# The last three are numbers once read, in the units that `dates` states.
+Kind = Literal["number", "text", "boolean", "date", "time", "duration"]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Labels:
-    """Categories. The levels are sorted and of one type."""
+    """Categories. In training data, the levels are sorted and of one type."""
 
     codes: Ints  # (n,): positions in `levels`, or -1 for a missing cell
     levels: tuple[Label, ...]

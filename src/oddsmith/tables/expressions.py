@@ -310,3 +310,13 @@ def categorical_columns(node: Node) -> list[str]:
         if n.kind == "call" and n.value in _CATEGORICAL and n.args
     )
     return [str(call.args[0].value) for call in calls if call.args[0].kind == "column"]
+
+
+def numeric_columns(node: Node) -> list[str]:
+    """The columns that an expression computes with, and so needs as numbers."""
+    found = []
+    for parent in node.walk():
+        categorical = parent.kind == "call" and parent.value in _CATEGORICAL
+        if not categorical and parent.kind not in ("==", "!=", "keyword"):
+            found += [str(a.value) for a in parent.args if a.kind == "column"]
+    return found

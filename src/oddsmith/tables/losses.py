@@ -13,8 +13,10 @@ from ..decisions.labels import Label, position, text
 from ..errors import InputError, listed
 from .columns import Columns
 from .expressions import numbers
-from .reading import read
+from .loss_files import read_loss_file
+from .spelling import cleaned, recognised
 from .syntax import Node, parse_expression
+from .table import ReadOptions
 
 Cost = float | Node
 # As the user gave it: for each class, a cost for each action, or one for missing it.
@@ -48,10 +50,10 @@ class Loss:
         return cost
 
 
-def read_spec(loss: Any) -> Spec:
+def read_spec(loss: Any, options: ReadOptions | None = None) -> Spec:
     """Parse a mapping or a file, before the classes are known."""
     if isinstance(loss, str | os.PathLike):
-        loss = _read_file(loss)
+        loss = read_loss_file(loss, options)
     if not isinstance(loss, Mapping) or not loss:
         raise InputError(
             'Give the loss by name, as {"Yes": 4} or {true class: {action: cost}}, '
@@ -80,8 +82,9 @@ def resolve(spec: Spec | None, classes: tuple[Label, ...]) -> Loss:
     """Match a spec to the classes by name."""
     rows: dict[int, dict[Any, Cost] | Cost] = {}
     for name, row in (spec or {}).items():
-        if rows.setdefault(position(name, classes, "The loss"), row) is not row:
+        if (k := position(_class(name, classes), classes, "The loss")) in rows:
             raise InputError(f'The loss gives class "{text(name)}" twice. Keep one.')
+        rows[k] = row
     tables = {k: row for k, row in rows.items() if isinstance(row, dict)}
     if not tables:
         return _costs_of_missing(rows, classes, given=spec is not None)
@@ -90,10 +93,7 @@ def resolve(spec: Spec | None, classes: tuple[Label, ...]) -> Loss:
             f"The loss has no costs by action for the true class {listed(absent)}. "
             "Add them."
         )
-    named = {
-        k: {_action(a, classes): cost for a, cost in row.items()}
-        for k, row in tables.items()
-    }
+    named = {k: _actions(row, classes) for k, row in tables.items()}
     found = list(dict.fromkeys(action for k in sorted(named) for action in named[k]))
     actions = [c for c in classes if c in found] + [
         a for a in found if a not in classes
@@ -104,9 +104,7 @@ def resolve(spec: Spec | None, classes: tuple[Label, ...]) -> Loss:
             "one."
         )
     for k, costs in named.items():
-        costs.setdefault(
-            classes[k], 0.0
-        )  # being right is free unless it is given a cost
+        costs.setdefault(classes[k], 0.0)  # being right is free unless given a cost
         if lacking := [text(action) for action in actions if action not in costs]:
             raise InputError(
                 f"The loss has no cost for the action {listed(lacking)} when the true "
@@ -137,18 +135,25 @@ def _costs_of_missing(
     )
 
 
-def _action(name: Any, classes: tuple[Label, ...]) -> Label:
-    """The class that an action names, if it does."""
-    try:
-        return classes[position(name, classes, "")]
-    except InputError:
-        for label in classes:
-            if text(name).strip().casefold() == text(label).casefold():
-                raise InputError(
-                    f'The loss has the action "{name}", but the class is spelled '
-                    f'"{text(label)}". Spell them alike.'
-                ) from None
-        return text(name)
+def _class(name: Any, classes: tuple[Label, ...]) -> Any:
+    """The class's own spelling, if `name` is it in another case or spacing."""
+    return recognised([word := cleaned(text(name))], classes).get(word, name)
+
+
+def _actions(row: dict[Any, Cost], classes: tuple[Label, ...]) -> dict[Label, Cost]:
+    """By the class that each action names, or else by the action's own name."""
+    named: dict[Label, Cost] = {}
+    for name, cost in row.items():
+        try:
+            action = classes[position(_class(name, classes), classes, "")]
+        except InputError:
+            action = text(name)
+        if action in named:
+            raise InputError(
+                f'The loss gives the action "{text(action)}" twice. Keep one.'
+            )
+        named[action] = cost
+    return named
 
 
 def _cost(value: Any, name: Any) -> Cost:
@@ -163,19 +168,3 @@ def _cost(value: Any, name: Any) -> Cost:
             'an expression over columns, such as "0.6 * balance".'
         )
     return float(value)
-
-
-def _read_file(path: str | os.PathLike[str]) -> dict[str, dict[str, Any]]:
-    """One row per true class, named in the first column, and one column per action."""
-    table = read(path, [], everything=True)
-    actions = table.names[1:]
-    loss: dict[str, dict[str, Any]] = {}
-    for name, *costs in table.frame.iter_rows():
-        if text(name) in loss:
-            raise InputError(
-                f'{table.origin} gives class "{name}" twice. Keep one row.'
-            )
-        loss[text(name)] = {
-            a: cost for a, cost in zip(actions, costs, strict=True) if cost is not None
-        }
-    return loss

@@ -1,21 +1,19 @@
-"""From a path or a frame to a `Table`."""
+"""From a path, a glob or a frame to a `Table`. A file's content shows its format."""
 
 import io
+import itertools
 import os
-import sys
-from collections.abc import Collection, Mapping, Sequence
-from importlib import resources
-from pathlib import Path
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
-import charset_normalizer
-import numpy as np
 import polars as pl
 
-from ..errors import InputError, suggestion
-from .table import ReadOptions, Table
-
-EXAMPLES = ("carseats", "default")
+from ..errors import InputError
+from . import delimited, frames, sources, workbooks
+from .layout import Selection
+from .objects import series_of
+from .table import DEFAULTS, Part, ReadOptions, Table
 
 
 def read(
@@ -30,86 +28,79 @@ def read(
 
     In a text file, the `verbatim` columns stay text, exactly as they were written.
     """
-    options = options or ReadOptions()
-    if isinstance(data, str | os.PathLike):
-        table = _read_file(os.fspath(data), options)
-    elif type(data).__module__.partition(".")[0] == "pandas" and data.ndim == 2:
-        names = [name for name in data.columns if everything or str(name) in wanted]
-        _require(wanted, [str(name) for name in data.columns], "the data")
-        frame = pl.DataFrame([_from_pandas(data[name]) for name in names])
-        table = Table(frame, len(data), index=data.index, options=options)
-    else:
-        frame = _as_polars(data)
-        table = Table(frame, frame.height, options=options)
-    _require(wanted, table.names, table.origin)
-    return table
+    if not isinstance(options := options or DEFAULTS, ReadOptions):
+        raise InputError('Give reading options as read=od.ReadOptions(separator=";").')
+    selection = Selection(list(dict.fromkeys(map(str, wanted))), everything, verbatim)
+    if not isinstance(data, str | os.PathLike):
+        return frames.read(data, selection, options)
+    first, *others = sources.expand(name := os.fspath(data))
+    table = _read_file(first, selection, options)
+    if not others:
+        return table
+    # The first file says what "everything" is.
+    names = [column for column in table.names if column not in table.unnamed]
+    selection = Selection(names, verbatim=verbatim)
+    tables = [table, *(_read_file(other, selection, options) for other in others)]
+    return _joined(tables, names, name)
 
 
-def _require(wanted: Sequence[str], names: Sequence[str], origin: str) -> None:
-    for name in wanted:
-        if name not in names:
-            raise InputError(
-                f'There is no column "{name}" in {origin}. {suggestion(name, names)}'
-            )
+def _read_file(name: str, selection: Selection, options: ReadOptions) -> Table:
+    source = sources.load(name)
+    start = source.content[:8]
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return workbooks.read(source, selection, options)
+    frame: pl.DataFrame | pl.LazyFrame
+    try:
+        if start.startswith(b"PAR1\x15") or start[:4] == source.content[-4:] == b"PAR1":
+            frame = pl.scan_parquet(source.for_polars, glob=False)
+        elif start.startswith(b"ARROW1\0\0"):
+            frame = pl.scan_ipc(source.for_polars, glob=False)
+        elif start.startswith(b"\xff\xff\xff\xff"):
+            frame = pl.read_ipc_stream(io.BytesIO(source.content))
+        else:
+            return delimited.read(source, selection, options)
+        return frames.of_polars(frame, selection, options, source.name)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise InputError(
+            f"Cannot read {source.name} ({str(error).splitlines()[0]}). It may be "
+            "damaged or cut short; write it again."
+        ) from None
 
 
-def _as_polars(data: Any) -> pl.DataFrame:
-    if isinstance(data, pl.DataFrame):
-        return data
-    if isinstance(data, pl.LazyFrame):
-        return data.collect()
-    if isinstance(data, Mapping):
-        return pl.DataFrame(
-            {k: v if np.ndim(v) else [v] for k, v in data.items()}, strict=False
-        )
-    if hasattr(data, "__arrow_c_stream__"):
-        return pl.DataFrame(data)
-    raise InputError(
-        f"The data is a {type(data).__name__}. Give a path, a pandas, Polars or Arrow "
-        "table, or a dict of columns. For arrays, use the estimators, such as "
-        "od.Logistic."
+def _joined(tables: list[Table], names: list[str], origin: str) -> Table:
+    """One after another, with columns matched by name."""
+    starts = itertools.accumulate((table.rows for table in tables), initial=0)
+    placed = list(zip(starts, tables, strict=False))
+    leans = [table.lean for table in tables]
+    return replace(
+        tables[0],
+        frame=pl.DataFrame(
+            [_stacked([table.frame[name] for table in tables]) for name in names]
+        ),
+        rows=sum(table.rows for table in tables),
+        origin=origin,
+        parts=tuple(
+            table.parts[0]
+            if table.parts
+            else Part(table.origin, "row", range(1, table.rows + 1))
+            for table in tables
+        ),
+        notes=tuple(note for table in tables for note in table.notes),
+        # Files that disagree are at best a weak hint, which settles no 1.234.
+        lean=-1 if min(leans) < 0 <= max(leans) else min(leans, key=abs),
+        ragged={at + row: why for at, t in placed for row, why in t.ragged.items()},
+        totals=tuple(at + row for at, t in placed for row in t.totals),
+        skipped=sum(table.skipped for table in tables),
     )
 
 
-def _from_pandas(series: Any) -> pl.Series:
-    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
-        return pl.Series(str(series.name), series.to_numpy())
-    codes, levels = series.factorize()
-    known = pl.Series(str(series.name), levels.tolist(), strict=False)
-    return known.extend_constant(None, 1).gather(codes)
-
-
-def _read_file(name: str, options: ReadOptions) -> Table:
-    if name.startswith("example:"):
-        example = name.removeprefix("example:")
-        if example not in EXAMPLES:
-            raise InputError(
-                f'There is no example "{example}". {suggestion(example, EXAMPLES)}'
-            )
-        raw = (
-            resources.files(__package__) / "examples" / f"{example}.csv"
-        ).read_bytes()
-    else:
-        try:
-            raw = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
-        except OSError as error:
-            raise InputError(
-                f"Cannot read {name}: {error.strerror}. Check the path."
-            ) from None
-    if not raw.strip():
-        raise InputError(f"{name} is empty. It needs a header and some rows.")
-    try:
-        if raw.startswith(b"PAR1"):
-            frame = pl.read_parquet(io.BytesIO(raw))
-            return Table(frame, frame.height, name, options=options)
-        content = (
-            raw
-            if raw.isascii()
-            else str(charset_normalizer.from_bytes(raw).best()).encode()
+def _stacked(parts: list[pl.Series]) -> pl.Series:
+    filled = [part for part in parts if part.null_count() < len(part)] or parts[:1]
+    if len(kinds := {part.dtype for part in filled}) == 1:
+        return pl.concat([part.cast(filled[0].dtype) for part in parts])
+    if all(kind.is_numeric() for kind in kinds):
+        whole = all(kind.is_integer() for kind in kinds)
+        return pl.concat(
+            [part.cast(pl.Int128 if whole else pl.Float64) for part in parts]
         )
-        frame = pl.read_csv(
-            content, infer_schema=False, separator=options.separator or ","
-        )
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"Cannot read {name}: {str(error).splitlines()[0]}.") from None
-    return Table(frame, frame.height, name, first_line=2, options=options)
+    return series_of(parts[0].name, [value for part in parts for value in part])

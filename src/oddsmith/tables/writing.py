@@ -1,40 +1,170 @@
 """Writing results, so that a failure never leaves half a file."""
 
 import contextlib
+import gzip
+import io
+import math
 import os
+import shutil
 import sys
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from ..errors import InputError
+from .numerals import PLAIN
+
+_SLICE_ROWS = 100_000  # between which Ctrl-C and a closed pipe are noticed
+_SHEET_ROWS = 1_048_575  # below the header
+_CELL_CHARACTERS = 32_767
+_OTHER_FORMATS = (".xls", ".xlsm", ".ods", ".json", ".jsonl", ".html", ".zip")
+# What a spreadsheet would run, unless it is only a number or a run of signs.
+_FORMULA = r"^\s*[-=+@＝＋－＠]|^[\t\r]"
+_HARMLESS = rf"^ *(?:{PLAIN.pattern}|-?[0-9][0-9.,]*|[-+]+) *$"
 
 
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A temporary path that takes the place of `path` once it is written."""
-    target = Path(path).expanduser().resolve()
-    partial = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}")
+    given = Path(path).expanduser()
+    target = given.resolve()
+    partial = target.parent / f".{target.name[:40]}.{uuid.uuid4().hex[:8]}"
     try:
+        if given.is_char_device() or given.is_fifo():  # such as /dev/stdout
+            yield given
+            return
+        partial.touch()
+        if target.is_file():  # a private file stays private, also while it is written
+            shutil.copymode(target, partial)
         yield partial
         partial.replace(target)
+    except BrokenPipeError:
+        raise
     except OSError as error:
         raise InputError(
-            f"Cannot write {path}: {error.strerror or error}. Check the folder."
+            f"Cannot write {path}: {error.strerror or error}. Check the folder, and "
+            "that no other program has the file open."
         ) from None
     finally:
-        partial.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            partial.unlink()
 
 
 def write(frame: pl.DataFrame, path: str | os.PathLike[str] | None) -> None:
-    """Write CSV or Parquet, by the name's ending, or CSV to standard output."""
-    if path is None:
-        frame.write_csv(sys.stdout)
+    """Write in the format that the name ends in, or CSV to standard output."""
+    if path is None or os.fspath(path) == "-":
+        sys.stdout.flush()
+        for piece in _csv(frame, ","):
+            while piece:  # an unbuffered stream may take only a part
+                piece = piece[sys.stdout.buffer.write(piece) :]
         return
-    with replacing(path) as partial:
-        if Path(path).suffix == ".parquet":
-            frame.write_parquet(partial)
+    name = Path(path).name.lower()
+    if name.endswith(_OTHER_FORMATS):
+        raise InputError(
+            f"Cannot write {path} in that format. End the name in .csv, .tsv, .csv.gz, "
+            ".parquet, .arrow or .xlsx."
+        )
+    with replacing(path) as partial, partial.open("wb") as file:
+        if name.endswith((".parquet", ".pq")):
+            frame.write_parquet(file)
+        elif name.endswith((".arrow", ".feather", ".ipc")):
+            frame.write_ipc(file)
+        elif name.endswith(".xlsx"):
+            file.write(_workbook(_flat(frame)))
         else:
-            frame.write_csv(partial)
+            tabs = name.removesuffix(".gz").endswith(".tsv")
+            for piece in _csv(frame, "\t" if tabs else ","):
+                packed = name.endswith(".gz")  # gzip members may follow one another
+                file.write(gzip.compress(piece, 6, mtime=0) if packed else piece)
+
+
+def _flat(frame: pl.DataFrame) -> pl.DataFrame:
+    """With text in place of the types that only Parquet and Arrow can hold."""
+
+    def flat(series: pl.Series) -> pl.Series:
+        if series.dtype in (pl.Categorical, pl.Enum):
+            return series.cast(pl.String)
+        if series.dtype.is_nested() or series.dtype in (
+            pl.Duration,
+            pl.Binary,
+            pl.Object,
+        ):
+            words = [None if v is None else str(v) for v in series.to_list()]
+            return pl.Series(series.name, words, pl.String)
+        return series
+
+    return pl.DataFrame([flat(series) for series in frame])
+
+
+def _csv(frame: pl.DataFrame, separator: str) -> Iterator[bytes]:
+    names = _as_text(pl.Series(frame.columns, dtype=pl.String))
+    for start in range(0, max(frame.height, 1), _SLICE_ROWS):
+        piece = pl.DataFrame(
+            [
+                (_as_text(series) if series.dtype == pl.String else series).alias(name)
+                for name, series in zip(
+                    names, _flat(frame.slice(start, _SLICE_ROWS)), strict=True
+                )
+            ]
+        )
+        piece.write_csv(
+            buffer := io.BytesIO(), separator=separator, include_header=not start
+        )
+        yield buffer.getvalue()
+
+
+def _as_text(words: pl.Series) -> pl.Series:
+    """With an apostrophe before whatever a spreadsheet would take for a formula."""
+    risky = words.str.contains(_FORMULA)
+    if not risky.any():
+        return words
+    risky = (risky & ~words.str.contains(_HARMLESS)).fill_null(False)
+    return ("'" + words).zip_with(risky, words)
+
+
+def _workbook(frame: pl.DataFrame) -> bytes:
+    import xlsxwriter  # type: ignore[import-untyped]
+
+    longest = (
+        s.str.len_chars() > _CELL_CHARACTERS for s in frame if s.dtype == pl.String
+    )
+    if frame.height > _SHEET_ROWS or any(too_long.any() for too_long in longest):
+        raise InputError(
+            f"A sheet holds at most {_SHEET_ROWS:,} rows, and {_CELL_CHARACTERS:,} "
+            "characters in a cell. Write .csv or .parquet."
+        )
+    buffer = io.BytesIO()
+    book = xlsxwriter.Workbook(buffer, {"in_memory": True, "remove_timezone": True})
+    sheet = book.add_worksheet("predictions")
+    sheet.freeze_panes(1, 0)
+    shapes = {
+        pl.Date: "yyyy-mm-dd",
+        pl.Datetime: "yyyy-mm-dd hh:mm:ss",
+        pl.Time: "hh:mm:ss",
+    }
+    for column, series in enumerate(frame):
+        shape = next((s for kind, s in shapes.items() if series.dtype == kind), None)
+        style = book.add_format({"num_format": shape}) if shape else None
+        sheet.set_column(
+            column, column, max(len(series.name) + 2, len(shape or "") + 2, 12)
+        )
+        sheet.write_string(0, column, series.name)
+        for row, value in enumerate(series, 1):
+            if _needs_text(value):
+                sheet.write_string(row, column, str(value))
+            elif value is not None:
+                sheet.write(row, column, value, style)
+    book.close()
+    return buffer.getvalue()
+
+
+def _needs_text(value: Any) -> bool:
+    """A cell keeps 15 digits of a number, and has no infinity."""
+    return (
+        isinstance(value, str)
+        or (isinstance(value, int) and abs(value) >= 10**15)
+        or (isinstance(value, float) and not math.isfinite(value))
+    )

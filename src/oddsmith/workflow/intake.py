@@ -3,7 +3,7 @@
 Nothing is imputed or guessed. Such a row keeps its place, with empty results.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,14 +14,14 @@ from ..compute.jit import NO_FLOATS, Bools, Ints
 from ..decisions.labels import text
 from ..errors import InputError, counted, warn
 from ..tables import cells
-from ..tables.columns import Columns, Labels, missing
+from ..tables.columns import Columns, Labels, Values, missing
 from ..tables.design import Design
-from ..tables.expressions import evaluate, numbers
+from ..tables.expressions import categorical_columns, evaluate, numbers
 from ..tables.reading import read
 from ..tables.syntax import Node
 from ..tables.table import ReadOptions, Table
 from .cases import Cases
-from .question import Question
+from .question import Question, Variable
 
 
 class Problems:
@@ -37,6 +37,11 @@ class Problems:
         if rows.size:
             rows = rows[self.code[rows] == 0]
             self.code[rows] = self.reasons.setdefault(reason, len(self.reasons))
+
+    def add_each(self, reasons: Mapping[int, str]) -> None:
+        for row, reason in reasons.items():
+            if not self.code[row]:
+                self.code[row] = self.reasons.setdefault(reason, len(self.reasons))
 
     def add_by_level(
         self, rows: Bools, labels: Labels, reason: Callable[[str], str]
@@ -116,7 +121,13 @@ def take_in(
         *[question.target] * labelled,
     ]
     names = list(dict.fromkeys(name for node in nodes for name in node.columns))
-    words = [name for name in names if question.variables[name].kind == "text"]
+    # Left as text, so that 007 keeps its zeros and 1.234 is not read in haste.
+    words = [
+        name
+        for name in names
+        if (variable := question.variables[name]).kind != "number"
+        or variable.decimal == ","
+    ]
     table = read(
         data,
         list(dict.fromkeys([*names, *keep])),
@@ -124,7 +135,22 @@ def take_in(
         options=options,
     )
     problems = Problems(table.rows)
-    columns = {name: _read_column(table, name, question, problems) for name in names}
+    problems.add_each(dict.fromkeys(table.totals, "it is a row of totals"))
+    problems.add_each(table.ragged)
+    notes = list(table.notes)
+    if table.skipped and not labelled:  # the output no longer lines up with the file
+        notes.append(
+            f"Skipped {counted(table.skipped, 'empty row')} in {table.origin}."
+        )
+    coded = {name for node in nodes for name in categorical_columns(node)}
+    columns = {
+        name: _read_column(
+            table, name, question.variables[name], name in coded, problems, notes
+        )
+        for name in names
+    }
+    for note in notes:
+        warn(note)
 
     for factor in design.factors:
         if factor.levels:
@@ -151,12 +177,23 @@ def take_in(
 
 
 def _read_column(
-    table: Table, name: str, question: Question, problems: Problems
-) -> Any:
-    variable = question.variables[name]
-    values, unreadable = cells.parse(table, name, variable.kind, variable.levels)
-    for row, reason in unreadable.items():
-        problems.add(np.array([row]), reason)
+    table: Table,
+    name: str,
+    variable: Variable,
+    coded: bool,
+    problems: Problems,
+    notes: list[str],
+) -> Values:
+    values, unreadable = cells.parse(
+        table,
+        name,
+        variable.kind,
+        variable.levels,
+        decimal=variable.decimal,
+        categorical=coded,
+        notes=notes,
+    )
+    problems.add_each(unreadable)
     problems.add(missing(values), f'"{name}" is missing')
     if isinstance(values, Labels) and variable.levels:
         _add_unseen(name, values, variable.levels, problems)

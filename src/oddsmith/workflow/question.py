@@ -16,6 +16,7 @@ class Variable:
 
     kind: Kind
     levels: tuple[Label, ...] = ()  # of text
+    decimal: str = ""  # the decimal mark, if numbers came as text
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,12 +21,13 @@ from ..tables.expressions import (
     check_comparisons,
     evaluate,
     numbers,
+    numeric_columns,
 )
 from ..tables.formula import Formula, Term
 from ..tables.losses import Spec, read_spec, resolve, spec_columns
 from ..tables.reading import read
 from ..tables.syntax import Node, column, parse_expression
-from ..tables.table import ReadOptions, Table
+from ..tables.table import ReadOptions, Table, option
 from .cases import Cases
 from .question import Demand, Question, Variable
 
@@ -74,17 +75,24 @@ def prepare(
         "squared",
         "absolute",
     )
-    spec = None if request.loss is None or numeric_loss else read_spec(request.loss)
+    spec = (
+        None
+        if request.loss is None or numeric_loss
+        else read_spec(request.loss, request.read)
+    )
     weights, offset = (_named(text, data) for text in (request.weights, request.offset))
     reserved = [*(c for node in (weights, offset) if node for c in node.columns), *also]
     wanted = [*parsed.columns, *reserved, *spec_columns(spec or {})]
+    coded = [*categorical_columns(parsed.target), *categorical_columns(parsed.right)]
     table = read(
         data,
         list(dict.fromkeys(wanted)),
         everything=parsed.has_dot,
+        verbatim=coded,
         options=request.read,
     )
-    intercept, terms, offsets = parsed.expand(table.names, reserved)
+    table = _data_rows(table)
+    intercept, terms, offsets = parsed.expand(table.names, [*reserved, *table.unnamed])
     if not terms and not intercept:
         raise InputError(
             "The formula has no predictors and no intercept. Add a column."
@@ -106,11 +114,18 @@ def prepare(
             [*(c for n in nodes for c in n.columns), *spec_columns(spec or {}), *also]
         )
     )
-    categorical = {*also, *(c for node in nodes for c in categorical_columns(node))}
-    columns = {
-        name: cells.infer(table, name, categorical=name in categorical)
-        for name in names
-    }
+    computed = [
+        *(c for node in nodes for c in numeric_columns(node)),
+        *(weights.columns if weights else ()),
+        *spec_columns(spec or {}),
+    ]
+    # Of two roles for one column, the later in this list counts.
+    roles: dict[str, cells.Role] = dict.fromkeys(also, "key")
+    roles |= dict.fromkeys((c for node in nodes for c in node.columns), "term")
+    roles |= dict.fromkeys(coded, "category")
+    roles |= dict.fromkeys(computed, "number")
+    learned = {name: cells.learn(table, name, roles[name]) for name in names}
+    columns = {name: found.values for name, found in learned.items()}
     kept, notes = _usable_rows(table, columns, weights)
     if len(kept) < table.rows:
         columns = {name: values[kept] for name, values in columns.items()}
@@ -123,7 +138,15 @@ def prepare(
     ):
         classes = not numeric_loss
     target, target_notes = _target(parsed.target, columns, len(kept), classes)
-    question = _question(parsed, columns, target, request, spec, weights, offset)
+    variables = {
+        name: Variable(
+            learned[name].kind,
+            v.levels if isinstance(v, Labels) and learned[name].kind == "text" else (),
+            learned[name].decimal,
+        )
+        for name, v in columns.items()
+    }
+    question = _question(parsed, variables, target, request, spec, weights, offset)
     y = target.codes if isinstance(target, Labels) else np.array(target)
     cases = Cases.of(question, columns, len(kept), y)
     single = {
@@ -141,7 +164,12 @@ def prepare(
         terms,
         kept,
         table.index,
-        (*table.notes, *notes, *target_notes),
+        (
+            *table.notes,
+            *(n for found in learned.values() for n in found.notes),
+            *notes,
+            *target_notes,
+        ),
     )
 
 
@@ -161,13 +189,33 @@ def _named(source: str | None, data: Any) -> Node | None:
         return column(source)
 
 
-def _usable_rows(
-    table: Table, columns: Columns, weights: Node | None
-) -> tuple[Ints, list[str]]:
+def _data_rows(table: Table) -> Table:
+    """Refuse ragged lines, and leave out what is in the file but is not data."""
     if not table.rows:
         raise InputError(
             f"There are no rows in {table.origin}, only a header. Check the file."
         )
+    for row, why in table.ragged.items():
+        if row not in table.totals:
+            raise InputError(
+                f"At {table.where(row)}, {why}. Correct or remove the line; a cell "
+                "that holds the separator needs quotes. If lines only lack their "
+                f"last cells, give {option('short_lines', 'pad')}."
+            )
+    notes = [f"Left out the totals at {table.where(row)}." for row in table.totals]
+    notes += [
+        f'"." leaves out {name}, which has no name.' for name in sorted(table.unnamed)
+    ]
+    return (
+        replace(table.without_totals(), notes=(*table.notes, *notes))
+        if notes
+        else table
+    )
+
+
+def _usable_rows(
+    table: Table, columns: Columns, weights: Node | None
+) -> tuple[Ints, list[str]]:
     gaps = {
         name: gap for name, values in columns.items() if (gap := missing(values)).any()
     }
@@ -268,7 +316,7 @@ def _checked_classes(node: Node, labels: Labels) -> Labels:
 
 def _question(
     formula: Formula,
-    columns: Columns,
+    variables: dict[str, Variable],
     target: Values,
     request: Request,
     spec: Spec | None,
@@ -312,13 +360,7 @@ def _question(
         positive = position(request.positive, classes, "positive")
     return Question(
         formula=" ".join(formula.source.split()),
-        variables={
-            name: Variable(
-                kind := kind_of(v),
-                v.levels if isinstance(v, Labels) and kind == "text" else (),
-            )
-            for name, v in columns.items()
-        },
+        variables=variables,
         target=formula.target,
         classes=classes,
         positive=positive,

@@ -1,0 +1,348 @@
+"""CSV and its kin.
+
+The first rows settle the layout. Polars then parses a regular file, straight to
+numbers where it can. A file with ragged lines, stray quotes or old Mac line ends
+goes through Python's `csv`, which is slower but says where each record stands.
+"""
+
+import csv
+import io
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from ..errors import InputError, counted
+from . import numerals, records
+from .layout import (
+    HEAD_ROWS,
+    Row,
+    Selection,
+    blank,
+    choose_in_file,
+    find_header,
+    is_total,
+)
+from .sources import Source, as_utf8
+from .spelling import MISSING_WORDS
+from .table import Part, ReadOptions, Table
+
+_SEPARATORS = ",;\t|"
+_CONTROL = re.compile("[\0-\x08\x0e-\x1f]")  # common in binary files only
+_HEAD_BYTES = 1 << 16
+_FEWEST_LINES = 20  # in the head, however wide they are
+
+
+class _Record(NamedTuple):
+    cells: Row
+    first: int  # its lines, counted from 1
+    last: int
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Layout:
+    separator: str
+    padded: bool  # with spaces between a separator and an opening quote
+    header: _Record
+    matches: int  # how many wanted columns the header holds
+    sample: list[Row]  # the first rows below it
+
+    @property
+    def named(self) -> int:
+        """The header's width without the empty cells at its end."""
+        cells = self.header.cells
+        return max((at + 1 for at, cell in enumerate(cells) if cell.strip()), default=0)
+
+    def width(self) -> int:
+        """The cells in a line. The header or the rows may end in a spare separator."""
+        usual = Counter(map(len, self.sample)).most_common(1)
+        if usual and usual[0][0] >= self.named:
+            beyond = len(self.header.cells)
+            if all(
+                blank(row[beyond:]) for row in self.sample if len(row) == usual[0][0]
+            ):
+                return usual[0][0]
+        return len(self.header.cells)
+
+    def rank(self) -> tuple[int, int, int]:
+        width = self.width()
+        regular = sum(len(row) == width for row in self.sample)
+        return self.matches, (regular + 1) * (width > 1 or self.matches > 0), width
+
+
+def read(source: Source, selection: Selection, options: ReadOptions) -> Table:
+    source, notes = as_utf8(source, options.encoding)
+    head = _head(source, options)
+    lines = _lines(head)
+    separators = options.separator or _SEPARATORS
+    layouts = [
+        _layout(head, lines, s, selection, options, source.name)
+        for s in _likely(head, separators)
+    ]
+    layout = max(layouts, key=_Layout.rank)
+    if not layout.matches and len(_CONTROL.findall(head)) > len(head) / 50:
+        raise InputError(
+            f"{source.name} is not text, a workbook, Parquet or Arrow. Save it as one "
+            "of these."
+        )
+    chosen, unnamed = choose_in_file(
+        layout.header.cells, layout.sample, selection, source.name
+    )
+    lean = numerals.lean_of(
+        itertools.chain.from_iterable(layout.sample),
+        layout.separator if layout.named > 1 else "",
+    )
+    numeric = {}
+    if options.decimal_mark == "." or (lean >= 0 and not options.decimal_mark):
+        numeric = _plain_numbers(layout.sample, chosen, selection)
+    table = None
+    if layout.named > 1 and not layout.padded and not re.search("\r(?!\n)", head):
+        offset = len("".join(lines[: layout.header.last]).encode())
+        offset += 3 * (source.content[:3] == b"\xef\xbb\xbf")
+        table = _read_regular(source, layout, offset, chosen, numeric)
+    table = table or _read_irregular(source, layout, chosen, options)
+    return replace(table, options=options, notes=notes, lean=lean, unnamed=unnamed)
+
+
+def _head(source: Source, options: ReadOptions) -> str:
+    content, stop = source.content, 0
+    for _ in range(_FEWEST_LINES + min(options.header or 0, len(content))):
+        stop = content.find(b"\n", stop) + 1 or len(content)
+    stop = content.find(b"\n", max(stop - 1, _HEAD_BYTES)) + 1 or len(content)
+    head = str(content[:stop], "utf-8-sig")
+    if not head.strip():
+        raise InputError(f"{source.name} is empty. It needs a header and some rows.")
+    return head
+
+
+def _lines(text: str) -> list[str]:
+    return io.StringIO(text, newline="").readlines()
+
+
+def _likely(head: str, separators: str) -> list[str]:
+    """Those that occur, and one that does not, for a file of a single column."""
+    absent = [mark for mark in separators if mark not in head][:1]
+    return [mark for mark in separators if mark in head or mark in absent]
+
+
+def _split(
+    lines: Sequence[str], separator: str, padded: bool, first: int = 1
+) -> Iterator[_Record]:
+    """Records, up to one that has a cell too long for `csv`."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=padded)
+    before = first - 1
+    try:
+        for cells in reader:
+            yield _Record(cells, first, before + reader.line_num)
+            first = before + reader.line_num + 1
+    except csv.Error:
+        return
+
+
+def _layout(
+    head: str,
+    lines: list[str],
+    separator: str,
+    selection: Selection,
+    options: ReadOptions,
+    origin: str,
+) -> _Layout:
+    padded = separator == " " or f'{separator} "' in head
+    start = options.header or 1
+    found = list(
+        itertools.islice(
+            _split(lines[start - 1 :], separator, padded, start), HEAD_ROWS
+        )
+    )
+    if not found:
+        raise InputError(f"{origin} has no header at line {start:,}. Check the file.")
+    rows = [record.cells for record in found]
+    at, matches = find_header(rows[:1] if options.header else rows, selection.wanted)
+    sample = [row for row in rows[at + 1 :] if not blank(row)]
+    return _Layout(separator, padded, found[at], matches, sample)
+
+
+def _plain_numbers(
+    sample: list[Row], chosen: dict[str, int], selection: Selection
+) -> dict[str, str]:
+    """The columns that begin as plain numbers, each with its word for missing."""
+    found = {}
+    for name, at in chosen.items():
+        cells = {row[at].lstrip(" ") for row in sample if at < len(row)} - {""}
+        words = {cell for cell in cells if cell.lower() in MISSING_WORDS}
+        if (
+            name not in selection.verbatim
+            and len(words) < 2
+            and all(
+                numerals.PLAIN.fullmatch(cell) and not numerals.CODE.fullmatch(cell)
+                for cell in cells - words
+            )
+            and cells - words
+        ):
+            found[name] = words.pop() if words else ""
+    return found
+
+
+def _read_regular(
+    source: Source,
+    layout: _Layout,
+    offset: int,
+    chosen: dict[str, int],
+    numeric: dict[str, str],
+) -> Table | None:
+    """Through Polars, from the byte `offset`. None if the file is not regular."""
+    width = layout.width()
+    octets = np.frombuffer(source.content, np.uint8)[offset:]
+    found = records.survey(octets, layout.separator, width)
+    if found is None or not chosen:
+        return None
+    ends = found.ends
+
+    def cells(row: int) -> Row:
+        line = octets[ends[row - 1] + 1 if row else 0 : ends[row]].tobytes().decode()
+        record = next(_split(_lines(line), layout.separator, False), None)
+        return record.cells if record else []
+
+    if not all(blank(cells(row)) for row in found.odd):
+        return None
+    frame = _parse(source, layout, width, chosen, numeric)
+    if frame is None and numeric:  # a later cell is no plain number: `cells` judges it
+        frame = _parse(source, layout, width, chosen, {})
+    if frame is None or frame.height != len(ends):
+        return None
+
+    empty = found.odd.tolist()
+    if all(series.has_nulls() for series in frame):
+        void = frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
+        empty = sorted({*empty, *(r for r in void.arg_true() if blank(cells(r)))})
+    first = layout.header.last + 1
+    numbers: Any = range(first, first + frame.height)
+    if found.inner_breaks.size:
+        numbers = np.arange(first, numbers.stop)
+        numbers[1:] += np.searchsorted(found.inner_breaks, ends[:-1])
+    last = frame.height - 1
+    while empty and empty[-1] == last:
+        last = empty.pop() - 1
+    frame, numbers = frame.head(last + 1), numbers[: last + 1]
+    if empty:
+        filled = np.ones(frame.height, bool)
+        filled[empty] = False
+        frame, numbers = frame.filter(filled), np.asarray(numbers)[filled]
+    total = last > 0 and is_total(cells(last), layout.sample[: frame.height - 1])
+    return Table(
+        frame,
+        frame.height,
+        source.name,
+        (Part(source.name, "line", numbers),),
+        totals=(frame.height - 1,) * total,
+        skipped=len(empty),
+    )
+
+
+def _parse(
+    source: Source,
+    layout: _Layout,
+    width: int,
+    chosen: dict[str, int],
+    numeric: dict[str, str],
+) -> pl.DataFrame | None:
+    floats = {chosen[name] for name in numeric}
+    missing = {str(chosen[name]): word for name, word in numeric.items() if word}
+    try:
+        return (
+            pl.scan_csv(
+                source.for_polars,
+                has_header=False,
+                separator=layout.separator,
+                skip_lines=layout.header.last,
+                schema={
+                    str(at): pl.Float64 if at in floats else pl.String
+                    for at in range(width)
+                },
+                null_values=missing or None,
+                glob=False,
+            )
+            .select(pl.nth(at).alias(name) for name, at in chosen.items())
+            .collect()
+        )
+    except pl.exceptions.PolarsError:
+        return None
+
+
+def _read_irregular(
+    source: Source, layout: _Layout, chosen: dict[str, int], options: ReadOptions
+) -> Table:
+    lines = _lines(str(source.content, "utf-8-sig"))
+    width, named, beyond = layout.width(), layout.named, len(layout.header.cells)
+    columns: dict[int, list[str | None]] = {at: [] for at in chosen.values()}
+    numbers: list[int] = []
+    ragged: dict[int, str] = {}
+    final: Row = []
+    done = end = layout.header.last  # of the latest record, and the latest filled one
+    skipped = 0
+    for cells, first, last in _split(
+        lines[done:], layout.separator, layout.padded, done + 1
+    ):
+        if last > first and not _closed(lines[first - 1 : last], layout):
+            break
+        done = last
+        if blank(cells):
+            continue
+        gap = first - end - 1
+        if gap and named == 1:  # in a single column, an empty line is a missing cell
+            numbers += range(first - gap, first)
+            for column in columns.values():
+                column += [None] * gap
+        else:
+            skipped += gap
+        final, end, count = cells, last, len(cells)
+        if (count > beyond and not blank(cells[beyond:])) or (
+            count not in (width, named)
+            and (count > width or options.short_lines != "pad")
+        ):
+            ragged[len(numbers)] = (
+                f"the line has {counted(count, 'cell')} where the header has {named}, "
+                "so its columns may have shifted"
+            )
+        numbers.append(first)
+        for at, column in columns.items():
+            column.append(cells[at] or None if at < count else None)
+    if done < len(lines):
+        raise InputError(
+            f"At line {done + 1:,} of {source.name}, a quote opens and is not closed "
+            'at the end of its cell. Close it, and write a quote within quotes as "".'
+        )
+    rows = len(numbers)
+    frame = pl.DataFrame(
+        {name: pl.Series(columns[at], dtype=pl.String) for name, at in chosen.items()}
+    )
+    return Table(
+        frame,
+        rows,
+        source.name,
+        (Part(source.name, "line", np.array(numbers, np.int64)),),
+        ragged=ragged,
+        totals=(rows - 1,) * is_total(final, layout.sample[: max(rows - 1, 0)]),
+        skipped=skipped,
+    )
+
+
+def _closed(lines: list[str], layout: _Layout) -> bool:
+    """Whether a record of several lines is one, and not a stray quote's doing."""
+    try:
+        next(
+            csv.reader(
+                lines,
+                delimiter=layout.separator,
+                skipinitialspace=layout.padded,
+                strict=True,
+            )
+        )
+    except csv.Error:
+        return False
+    return True

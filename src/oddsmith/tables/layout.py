@@ -1,0 +1,125 @@
+"""Where the table lies in a file's first rows, and which column is which.
+
+The header is the row that holds the wanted columns, so a title may stand above it.
+"""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from ..errors import InputError, suggestion
+from .spelling import cleaned, folded
+
+HEAD_ROWS = 200  # the header is looked for in this many
+
+Row = Sequence[str]
+
+_TOTAL = re.compile(
+    r"(grand )?totals?|sum|summe|gesamt(summe|ergebnis)?|totale|totaal"
+    r"|合計|総計|合计|总计"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """What the caller asks of a table."""
+
+    wanted: Sequence[str]
+    everything: bool = False
+    verbatim: Collection[str] = ()
+
+
+def blank(row: Row) -> bool:
+    return not "".join(row).strip()
+
+
+def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> tuple[int, int]:
+    """The header's position in `rows`, and how many of the `wanted` it holds."""
+    filled = [{at for at, cell in enumerate(row) if cell.strip()} for row in rows]
+    widest = max(map(len, filled), default=0)
+    keys = set(map(folded, wanted))
+    matches = []
+    for row, used in zip(rows, filled, strict=True):
+        matches.append(len(keys.intersection(map(folded, row))) if keys else 0)
+        # A line of details may hold a name too, but it is narrower than the table.
+        if keys and matches[-1] == len(keys) and 2 * len(used) > widest:
+            return len(matches) - 1, len(keys)
+    if most := max(matches, default=0):
+        return matches.index(most), most
+    # With no name to go by, it is the first row that spans the table. Its first
+    # cell may be empty, as the corner of a matrix often is.
+    span = set(sorted(next((u for u in filled if len(u) == widest), ()))[1:])
+    return next((at for at, used in enumerate(filled) if used and span <= used), 0), 0
+
+
+def choose(
+    header: Row, selection: Selection, origin: str, *, loosely: bool = True
+) -> dict[str, int]:
+    """The position of each column to read, under the name that the caller knows.
+
+    `loosely`, a name also matches in another case or spacing, if only one does.
+    """
+    names = [cleaned(cell) for cell in header] if loosely else list(header)
+    places: dict[str, list[int]] = {}
+    for at, name in enumerate(names):
+        places.setdefault(name, []).append(at)
+    chosen = {name: places[name] for name in selection.wanted if name in places}
+    taken = {at for found in chosen.values() for at in found}
+    absent = [name for name in selection.wanted if name not in chosen]
+    alike: dict[str, list[int]] = {}
+    for at, name in enumerate(names if absent and loosely else ()):
+        if at not in taken:
+            alike.setdefault(folded(name), []).append(at)
+    for name in absent:
+        if not (found := alike.pop(folded(name), None)):
+            others = [other for other in names if other]
+            hint = suggestion(name, others) if others else "It has no column names."
+            raise InputError(f'There is no column "{name}" in {origin}. {hint}')
+        chosen[name] = found
+        taken.update(found)
+    if selection.everything:
+        chosen |= {
+            n: found for n, found in places.items() if n and found[0] not in taken
+        }
+    for name, found in chosen.items():
+        if len(found) > 1:
+            raise InputError(
+                f"Columns {found[0] + 1} and {found[1] + 1} of {origin} are both "
+                "called "
+                f'"{name}". Rename one.'
+            )
+    return {
+        name: found[0] for name, found in sorted(chosen.items(), key=lambda c: c[1])
+    }
+
+
+def choose_in_file(
+    header: Row, sample: Sequence[Row], selection: Selection, origin: str
+) -> tuple[dict[str, int], frozenset[str]]:
+    """As `choose`, and the names made up for columns that have cells but no name."""
+    chosen = choose(header, selection, origin)
+    unnamed = {
+        f"column {at + 1}": at
+        for at, name in enumerate(header if selection.everything else ())
+        if not cleaned(name) and not blank([row[at] for row in sample if at < len(row)])
+    }
+    unnamed = {name: at for name, at in unnamed.items() if name not in chosen}
+    return dict(sorted((chosen | unnamed).items(), key=lambda c: c[1])), frozenset(
+        unnamed
+    )
+
+
+def is_total(last: Row, sample: Sequence[Row]) -> bool:
+    """Whether the last row is the word Total and then only figures.
+
+    It is not if the word is among the `sample` of other rows too, as a category.
+    """
+    filled = [(at, cell.strip()) for at, cell in enumerate(last) if cell.strip()]
+    if not sample or len(filled) < 2:
+        return False
+    (at, word), *rest = filled
+    return (
+        bool(_TOTAL.fullmatch(folded(word).rstrip(":")))
+        and not any(re.search(r"[^\W\deE]", cell) for _, cell in rest)
+        and not any(at < len(row) and row[at].strip() == word for row in sample)
+    )

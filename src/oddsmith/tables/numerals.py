@@ -1,0 +1,156 @@
+"""Numbers from text, with a decimal point or a decimal comma.
+
+Most cells can be read in only one way. Those like 1.234 and 1,234 cannot, and are
+settled by the other cells of the column, or else by a count of hints: the other
+columns (2), the separator (1) and the training data (1). Where the hints fall
+short the cell is refused, and where they only just suffice the user is told.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from ..compute.jit import Bools, Floats, Ints
+from .table import ReadOptions, option
+
+_SIGN = {".": 1, ",": -1, "": 0}
+_TYPESET = dict(
+    zip(
+        "０１２３４５６７８９．，＋－−–\u00a0\u202f\u2009’",
+        "0123456789.,+---   '",
+        strict=True,
+    )
+)
+_DEBIT = r"^\(([0-9][^()]*)\)$|^([0-9][0-9., ']*)-$"  # as accountants write -1.5
+_CURRENCY = "[$€£¥￥₹₩]"
+
+
+def _pattern(decimal: str, thousands: str) -> str:
+    d, t = re.escape(decimal), f"[{thousands} ']"
+    # Groups of two before the last three are the Indian way: 12,34,567.
+    grouped = rf"[1-9][0-9]{{0,2}}(?:{t}[0-9]{{3}})+"
+    grouped += rf"|[1-9][0-9]?(?:{t}[0-9]{{2}})+{t}[0-9]{{3}}"
+    plain = rf"(?:[0-9]+(?:{d}[0-9]*)?|{d}[0-9]+)(?:[eE][-+]?[0-9]+)?"
+    return rf"^[-+]?(?:{plain}|(?:{grouped})(?:{d}[0-9]*)?|(?i:inf|infinity))$"
+
+
+_PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_OTHER = {".": ",", ",": "."}
+TWO_WAYS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+# A code and not a quantity: it has a leading zero, or more digits than a float.
+CODE = re.compile(r"0[0-9]+|[0-9]{16,}")
+PLAIN = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+
+
+class Numerals(NamedTuple):
+    values: Floats  # NaN where a word could not be read
+    alike: Bools  # the words that are meant as numbers, readable or not
+    doubts: dict[int, str]  # why a word that is meant as a number was not read
+    mark: str  # the decimal mark, or "" if nothing showed it
+    guess: str | None = None  # a reading that the user should hear of
+
+
+def lean_of(cells: Iterable[str], separator: str = "") -> int:
+    """How much a sample of cells, and their separator, speak for a decimal point."""
+    point, comma = (re.compile(pattern).match for pattern in _PATTERNS.values())
+    marked = {cell.strip() for cell in cells if "." in cell or "," in cell}
+    shown = {bool(point(cell)) - bool(comma(cell)) for cell in marked}
+    return 2 * sum(shown) + {",": 1, ";": -1}.get(separator, 0)
+
+
+def _mark_of(lean: int) -> str:
+    return "." if lean > 0 else "," if lean < 0 else ""
+
+
+def read(
+    words: Sequence[str], counts: Ints, options: ReadOptions, lean: int, habit: str = ""
+) -> Numerals:
+    """Read one column's distinct `words`. `habit` is the training data's mark."""
+    cells = _bare(pl.Series(words, dtype=pl.String))
+    debits = cells.str.contains(_DEBIT).to_numpy()
+    if debits.any():
+        cells = cells.str.replace(_DEBIT, "-${1}${2}")
+    found = _by_marks(words, cells, counts, options, lean, habit)
+    if (owed := np.flatnonzero(debits & ~np.isnan(found.values))).size:
+        guess = f'"{words[owed[0]]}" was read as {found.values[owed[0]]:.10g}.'
+        found = found._replace(guess=found.guess or guess)
+    # Whether 5% is 5 or 0.05 in other files is for the user to say.
+    shares = cells.str.contains(r"^[-+]?[0-9][0-9.,]* ?%$").to_numpy()
+    why = "which is a percentage. Write it as a plain number, here and in new data"
+    doubts = found.doubts | dict.fromkeys(np.flatnonzero(shares).tolist(), why)
+    return found._replace(alike=found.alike | shares, doubts=doubts)
+
+
+def _by_marks(
+    words: Sequence[str],
+    cells: pl.Series,
+    counts: Ints,
+    options: ReadOptions,
+    lean: int,
+    habit: str,
+) -> Numerals:
+    by_mark = {mark: _values(cells, mark) for mark in _PATTERNS}
+    fits = {mark: ~np.isnan(values) for mark, values in by_mark.items()}
+    only = {mark: fits[mark] & ~fits[_OTHER[mark]] for mark in fits}
+    shown = [mark for mark in only if only[mark].any()]
+    score = lean + _SIGN[habit]
+    own = max(
+        shown, key=lambda m: (counts[only[m]].sum(), _SIGN[m] * score), default=""
+    )
+    mark = options.decimal_mark or own or _mark_of(score)
+    values = by_mark[mark or "."].copy()
+    why = f'but the decimal mark of its column is "{mark}"'
+    doubts = dict.fromkeys(np.flatnonzero(only[_OTHER[mark or "."]]).tolist(), why)
+
+    guess = None
+    two_ways = fits["."] & fits[","] & (by_mark["."] != by_mark[","])
+    for sign in ".," if two_ways.any() and not options.decimal_mark else "":
+        signed = cells.str.contains(sign, literal=True).to_numpy()
+        if not (which := np.flatnonzero(two_ways & signed)).size:
+            continue
+        if len(shown) > 1 or not (own or _settled(sign, lean, habit)):
+            values[which] = np.nan
+            why = (
+                f'in which "{sign}" could mark decimals or thousands. Say which mark '
+                f"is the decimal one, as in {option('decimal', sign)}"
+            )
+            doubts |= dict.fromkeys(which.tolist(), why)
+            continue
+        usual = mark in ("", habit) or sign == mark == "."
+        # A cell like 1.234,5 leaves no doubt, nor does 2,5 in a file of such.
+        if not usual and not (
+            (only[mark] & signed).any() and (sign != mark or lean < -1)
+        ):
+            guess = (
+                f'"{words[which[0]]}" was read as {values[which[0]]:.10g}. If that '
+                f"is wrong, give {option('decimal', _OTHER[mark])}."
+            )
+    return Numerals(values, fits["."] | fits[","], doubts, mark, guess)
+
+
+def _settled(sign: str, lean: int, habit: str) -> bool:
+    """Whether hints from outside the column suffice for cells with this `sign`."""
+    score = lean + _SIGN[habit]
+    if sign == ",":
+        return score != 0
+    # 1.234 is seldom meant as 1234, so that reading takes more than one hint.
+    return score > 0 or score < -1 or not (lean or habit)
+
+
+def _bare(cells: pl.Series) -> pl.Series:
+    """In ASCII, and without the currency sign if the column has just one."""
+    if not cells.str.contains(r"[^ -~]|\$").any():
+        return cells
+    cells = cells.str.replace_many(_TYPESET)
+    if cells.str.extract(f"({_CURRENCY})").drop_nulls().n_unique() == 1:
+        return cells.str.replace(f"^([-+(]?){_CURRENCY} ?| ?{_CURRENCY}$", "${1}")
+    return cells
+
+
+def _values(cells: pl.Series, mark: str) -> Floats:
+    bare = cells.str.replace_many({_OTHER[mark]: "", " ": "", "'": "", mark: "."})
+    values = bare.cast(pl.Float64, strict=False).to_numpy()
+    return np.where(cells.str.contains(_PATTERNS[mark]).to_numpy(), values, np.nan)

@@ -1,0 +1,330 @@
+"""Reading files: formats, encodings, layouts, and lines that do not fit."""
+
+import csv
+import datetime as dt
+import gzip
+import io
+import random
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+import xlsxwriter
+
+import oddsmith as od
+from oddsmith.tables import cells, records
+from oddsmith.tables.columns import Labels
+from oddsmith.tables.reading import read
+
+CLEAN = "y,x,zone\n1.5,10,north\n2.25,20,south\n-3,30,north\n"
+TRUTH = {"y": [1.5, 2.25, -3], "x": [10, 20, 30], "zone": ["north", "south", "north"]}
+GRID = [list(TRUTH), *map(list, zip(*TRUTH.values(), strict=True))]
+# Past the rows that settle the layout, and past the size from which files are mapped.
+LONG = 150_000
+
+
+@pytest.fixture(autouse=True)
+def _scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def saved(content, name="t.csv"):
+    with open(name, "wb") as file:  # noqa: PTH123
+        file.write(content.encode() if isinstance(content, str) else content)
+    return name
+
+
+def workbook(name="t.xlsx", **sheets):
+    with xlsxwriter.Workbook(name, {"default_date_format": "yyyy-mm-dd"}) as book:
+        for title, rows in sheets.items():
+            sheet = book.add_worksheet(title)
+            for at, row in enumerate(rows):
+                sheet.write_row(at, 0, row)
+    return name
+
+
+def content(data, names=tuple(TRUTH), **options):
+    table = read(data, names, options=od.ReadOptions(**options))
+    found = {name: cells.infer(table, name) for name in names}
+    return {
+        name: [v.levels[c] if c >= 0 else None for c in v.codes]
+        if isinstance(v, Labels)
+        else v.tolist()
+        for name, v in found.items()
+    }
+
+
+FORMS = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "mixed ends": CLEAN.replace("\n", "\r", 2).replace("\r", "\r\n", 1),
+    "no last end": CLEAN.rstrip(),
+    "title": "Sales, by zone\n\n" + CLEAN,
+    "title with a name": "Target,y\n" + CLEAN,
+    "title on two lines": '"Sales\nby zone"\n' + CLEAN,
+    "excel's separator line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "empty lines": CLEAN.replace("\n", "\n\n") + "  \n",
+    "empty rows": CLEAN.replace("\n", "\n,,\n"),
+    "spaces": CLEAN.replace(",", " , ").replace("\n", " \n"),
+    "spaces before quotes": CLEAN.replace(",north", ', "north"'),
+    "quoted": '"' + CLEAN.replace(",", '","').replace("\n", '"\n"')[:-1],
+    "spare separators": CLEAN.replace("\n", ",\n"),
+    "spare in the header": CLEAN.replace("\n", ",\n", 1),
+    "spare in the rows": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
+    "header in capitals": CLEAN.replace("y,x,zone", "Y,X ,Zone"),
+    "inch marks": CLEAN.replace("\n", ',5" disk\n').replace('5" disk', "item", 1),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "gzip": gzip.compress(CLEAN.encode()),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "utf-16 with no mark": CLEAN.encode("utf-16-le"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_form_reads_as_the_clean_file(form):
+    assert content(saved(FORMS[form])) == TRUTH
+
+
+@pytest.mark.parametrize(
+    "write", ["write_parquet", "write_ipc", "write_ipc_stream", "write_excel"]
+)
+def test_a_binary_format_is_known_by_its_content(write):
+    getattr(pl.DataFrame(TRUTH, strict=False), write)(buffer := io.BytesIO())
+    assert content(saved(buffer.getvalue(), "t.dat")) == TRUTH
+    with pytest.raises(od.InputError, match=r"Cannot read t\.dat"):
+        content(saved(buffer.getvalue()[:150], "t.dat"))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("utf-8", ["é", "✅ ½"]),
+        ("utf-8-sig", ["Zürich", "東京"]),
+        ("utf-16", ["Zürich", "東京"]),
+        ("cp1252", ["Zürich", "São Paulo"]),
+        ("cp932", ["東京", "大阪府"]),
+    ],
+)
+def test_encodings(encoding, words):
+    lines = [f"{at},{word}\n" for at, word in enumerate(words * 10)]
+    path = saved("".join(["x,city\n", *lines]).encode(encoding))
+    assert content(path, ["city"])["city"] == words * 10
+    assert bool(read(path, ["city"]).notes) == encoding.startswith("cp")
+
+
+def test_options_override_each_guess():
+    path = saved("x:город\n1:a\nx:город\n1'234,5:Тверь\n".encode("cp1251"))
+    given = ["separator=:", "encoding=cp1251", "header=3", "decimal=comma"]
+    table = read(path, ["x", "город"], options=od.ReadOptions.parse(given))
+    assert cells.infer(table, "x").tolist() == [1234.5]
+    assert cells.infer(table, "город").levels == ("Тверь",)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        "separator=;;",
+        "encoding=klingon",
+        "encoding=hex",
+        "header=0",
+        "header=top",
+        "decimal=x",
+        "dates=soon",
+        "sep=,",
+    ],
+)
+def test_a_bad_option_is_named(given):
+    with pytest.raises(od.InputError, match=given.partition("=")[0]):
+        od.ReadOptions.parse([given])
+
+
+@pytest.mark.parametrize("raw", [CLEAN.encode(), gzip.compress(CLEAN.encode())])
+def test_standard_input(raw, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(raw)))
+    assert content("-") == TRUTH
+
+
+def test_a_glob_joins_files_by_column_name():
+    saved("y,x,zone\n1.5,10,north\n", "part1.csv")
+    saved("zone;x;y\nsouth;20;2.25\n", "part2.csv")
+    pl.DataFrame({"x": [30], "y": [-3], "zone": ["north"]}).write_parquet("part3.pq")
+    assert content("part*") == TRUTH
+    saved("y,x,zone\n1,2,north\n1,oops,north\n", "part4.csv")
+    with pytest.raises(od.InputError, match=r"line 3 of part4\.csv"):
+        content("part*")
+
+
+def test_a_name_with_brackets_is_not_a_glob():
+    assert content(saved(CLEAN, "t[1].csv")) == TRUTH
+
+
+@pytest.mark.parametrize(
+    ("raw", "message"),
+    [
+        ("", "is empty"),
+        ("y,x,zone\n", "only a header"),
+        ("y,xx,zone\n1,2,a\n", 'no column "x".*Did you mean "xx"'),
+        ("y,x,x,zone\n1,2,3,a\n", 'Columns 2 and 3 .* both called "x"'),
+        (CLEAN + '1,2,"a\n3,4,b\n', "line 5 .* a quote opens"),
+        (CLEAN + '1,2,"a\n3,4,b\n5,6,"c\n', "line 5 .* a quote opens"),
+        (gzip.compress(CLEAN.encode())[:-9], "Cannot unpack"),
+        (bytes(range(128)) * 9, "is not text"),
+    ],
+)
+def test_a_file_that_cannot_be_read_says_why(raw, message):
+    with pytest.raises(od.InputError, match=message):
+        od.fit("y ~ x + zone", saved(raw))
+
+
+@pytest.mark.parametrize(
+    ("path", "message"),
+    [
+        ("no.csv", "Check the path"),
+        ("no*.csv", "No file matches"),
+        (".", "is a folder"),
+    ],
+)
+def test_a_wrong_path(path, message):
+    with pytest.raises(od.InputError, match=message):
+        read(path, ["x"])
+
+
+def test_a_repeated_name_matters_only_if_it_is_used():
+    assert content(saved("a,x,a\n1,2,3\n"), ["x"]) == {"x": [2]}
+
+
+@pytest.mark.parametrize("before", [3, 400])
+@pytest.mark.parametrize("lines", ["1,2\n", "1,2,3,4\n", "1,2,3,\n", "1,2\n1,2,3,4\n"])
+def test_a_ragged_line_is_refused_though_the_used_columns_are_filled(before, lines):
+    path = saved("y,x,z\n" + "1,2,3\n" * before + lines + "4,5,6\n")
+    with pytest.raises(
+        od.InputError, match=f"line {before + 2} of t.csv, the line has"
+    ):
+        od.fit("y ~ x", path)
+
+
+def test_short_lines_are_padded_on_request():
+    path = saved("y,x,note\n1,2\n3,4,late\n")
+    table = read(path, ["note"], options=od.ReadOptions(short_lines="pad"))
+    assert (table.frame["note"].to_list(), table.ragged) == ([None, "late"], {})
+
+
+@pytest.mark.parametrize("end", ["\n", "\r"])
+def test_a_line_number_counts_titles_gaps_and_quoted_breaks(end):
+    text = 'Title\n\nx,note\n1,"two\nlines"\n\n2,a\n,\n3x,b\n'
+    with pytest.raises(od.InputError, match=r'line 9 of t\.csv, "x" holds "3x"'):
+        content(saved(text.replace("\n", end)), ["x"])
+
+
+def test_what_comes_late_in_a_long_file_is_read_like_the_rest():
+    body = "x,y\n" + "1000,2000\n" * LONG
+    table = read(saved(body + "0.5,NA\n"), ["x"])
+    assert (table.frame.schema, table.frame["x"][-1]) == ({"x": pl.Float64}, 0.5)
+    assert np.isnan(content("t.csv", ["y"])["y"][-1])
+    with pytest.raises(
+        od.InputError, match=f'line {LONG + 2:,} of t.csv, "x" holds "1O"'
+    ):
+        content(saved(body + "1O,2\n"), ["x"])
+
+
+def test_a_row_of_totals_is_left_out_with_a_note():
+    rows = "a,1,2\nb,2,3\nc,4,4\n"
+    model = od.fit("y ~ x", saved("id,x,y\n" + rows + "Total,7,9\n"))
+    assert model.statistics()["n"] == 3
+    assert "totals at line 5" in model.notes[0]
+    category = saved("id,x,y\nTotal,0,1\n" + rows + "Total,7,9\n")
+    assert od.fit("y ~ x", category).statistics()["n"] == 5
+
+
+def test_the_dot_leaves_out_an_unnamed_index():
+    model = od.fit("y ~ .", saved(",x,y\n0,1,2\n1,2,3\n2,4,4\n3,3,7\n"))
+    assert model.coefficients()["term"].to_list()[1:] == ["x"]
+    assert "column 1, which has no name" in model.notes[0]
+
+
+def test_in_a_single_column_an_empty_line_is_a_missing_cell():
+    assert content(saved("x\n1,5\n\n2,5\n\n"), ["x"])["x"] == pytest.approx(
+        [1.5, np.nan, 2.5], nan_ok=True
+    )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_written_table_reads_back(seed, monkeypatch):
+    """Python's `csv` writes; tiny blocks put quotes and line ends on their edges."""
+    monkeypatch.setattr(records, "_BLOCK", 7 + 30 * seed)
+    rng = random.Random(seed)
+    pieces = ["a", "7", ",", ";", '"', "\n", "\r\n", "\t", "é", ""]
+    for _ in range(25):
+        rows = [
+            [f"r{at}", *("".join(rng.choices(pieces, k=3)) for _ in "bc")]
+            for at in range(rng.randint(1, 12))
+        ]
+        writer = csv.writer(
+            text := io.StringIO(),
+            delimiter=rng.choice(",;\t"),
+            quoting=rng.choice([csv.QUOTE_ALL, csv.QUOTE_MINIMAL]),
+            lineterminator=rng.choice(["\n", "\r\n"]),
+        )
+        writer.writerows([list("abc"), *rows])
+        table = read(saved(text.getvalue()), list("abc"), verbatim="abc")
+        assert table.frame.fill_null("").rows() == list(map(tuple, rows))
+        before = text.getvalue()[: text.getvalue().rindex(rows[-1][0])]
+        line = before.count("\n") + 1
+        assert table.where(len(rows) - 1) == f"line {line} of t.csv"
+
+
+def test_damaged_text_gives_a_model_or_an_input_error():
+    rng = random.Random(0)
+    pieces = [
+        *(bytes([b]) for b in b',;"\n\r\t\0 .-e9\xff\xe9'),
+        b"",
+        b"NA",
+        b"1/2/2024",
+    ]
+    outcomes = set()
+    for _ in range(200):
+        raw = bytearray((CLEAN + CLEAN[9:] * 2).encode())
+        for _ in range(rng.randint(1, 4)):
+            at = rng.randrange(len(raw))
+            raw[at : at + rng.choice([0, 1, 1, 40])] = rng.choice(pieces)
+        try:
+            outcomes.add(type(od.fit("y ~ .", saved(bytes(raw)), "least-squares")))
+        except od.InputError:
+            outcomes.add(od.InputError)
+    assert outcomes == {od.Model, od.InputError}
+
+
+def test_the_sheet_is_the_one_with_the_columns():
+    shifted = [["Sales"], [], *([None, *row] for row in GRID)]
+    assert content(workbook(notes=[["About y"]], data=shifted)) == TRUTH
+
+
+def test_of_two_such_sheets_the_first_is_read_and_the_other_is_named():
+    path = workbook(old=GRID[:2], new=GRID)
+    assert 'sheet "old"' in read(path, ["x"]).notes[0]
+    assert content(path, sheet="new") == content(path, sheet=2) == TRUTH
+    with pytest.raises(od.InputError, match='Did you mean "new"'):
+        content(path, sheet="newer")
+
+
+def test_a_workbook_keeps_precision_dates_and_text():
+    rows = [
+        ["x", "day", "zip"],
+        [1.23456789012345e-12, dt.date(1970, 1, 3), "007"],
+        ["NA", dt.datetime(1970, 1, 1, 12), 10115],
+    ]
+    found = content(workbook(data=rows), rows[0])
+    assert found["x"][0] == 1.23456789012345e-12
+    assert (found["day"], found["zip"]) == ([2, 0.5], ["007", "10115"])
+
+
+def test_a_true_number_among_decimal_commas_is_not_read_as_thousands():
+    path = workbook(data=[["x"], ["2,5"], [], [1.234], ["3,5"]])
+    with pytest.raises(od.InputError, match=r'row 4 of sheet "data" of t\.xlsx'):
+        content(path, ["x"])
