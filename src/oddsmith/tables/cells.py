@@ -86,6 +86,9 @@ def learn(table: Table, name: str, role: Role = "term") -> Learned:
             return Learned(Labels.of_numbers(values), "text")
         return Learned(values, "number", "." if table.lean > 0 else "")
 
+    if role != "category" and not declared and (plain := _plain(series, table)):
+        return Learned(plain[0], "number", plain[1])
+
     column = _words(series, table)
     present = [w for w in column.words if w.lower() not in MISSING_WORDS]
     if all(word.lower() in _TRUTH for word in present) and present:
@@ -120,6 +123,8 @@ def parse(
         return Parsed(typed[1], {})
     if kind == "boolean" and series.dtype == pl.Boolean and not series.has_nulls():
         return Parsed(Labels(series.to_numpy().astype(np.int64), (False, True)), {})
+    if kind == "number" and (plain := _plain(series, table, decimal)):
+        return Parsed(plain[0], {})
     column = _words(series, table)
     if kind == "text":
         return Parsed(_known_labels(table, column, known), {})
@@ -303,6 +308,14 @@ def _column(table: Table, name: str) -> pl.Series:
             "number, label or date in each row."
         )
     return series
+
+
+def _plain(
+    series: pl.Series, table: Table, habit: str = ""
+) -> tuple[Floats, str] | None:
+    if series.dtype != pl.String or len(series) <= _FEW_ROWS:
+        return None
+    return numerals.read_plain(series, table.options, table.lean, habit)
 
 
 def _too_long(series: pl.Series) -> bool:

@@ -101,7 +101,7 @@ def read(source: Source, selection: Selection, options: ReadOptions) -> Table:
     if options.decimal_mark == "." or (lean >= 0 and not options.decimal_mark):
         numeric = _plain_numbers(layout.sample, chosen, selection)
     table = None
-    if layout.named > 1 and not layout.padded and not re.search("\r(?!\n)", head):
+    if not layout.padded and not re.search("\r(?!\n)", head):
         offset = len("".join(lines[: layout.header.last]).encode())
         offset += 3 * (source.content[:3] == b"\xef\xbb\xbf")
         table = _read_regular(source, layout, offset, chosen, numeric)
@@ -226,8 +226,10 @@ def _read_regular(
         numbers = np.arange(first, numbers.stop)
         numbers[1:] += np.searchsorted(found.inner_breaks, ends[:-1])
     last = frame.height - 1
-    while empty and empty[-1] == last:
-        last = empty.pop() - 1
+    while last >= 0 and blank(cells(last)):
+        last -= 1
+    # In a single column, an empty line is a missing cell.
+    empty = [row for row in empty if row < last and layout.named > 1]
     frame, numbers = frame.head(last + 1), numbers[: last + 1]
     if empty:
         filled = np.ones(frame.height, bool)

@@ -4,6 +4,7 @@ The header is the row that holds the wanted columns, so a title may stand above 
 """
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -36,20 +37,18 @@ def blank(row: Row) -> bool:
 def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> tuple[int, int]:
     """The header's position in `rows`, and how many of the `wanted` it holds."""
     filled = [{at for at, cell in enumerate(row) if cell.strip()} for row in rows]
-    widest = max(map(len, filled), default=0)
+    # A title or a line of details does not span the columns that several rows use.
+    # The header does, but for the first, which is often left without a name.
+    uses = Counter(at for used in filled for at in used)
+    span = set(sorted(at for at in uses if uses[at] > 1)[1:])
     keys = set(map(folded, wanted))
-    matches = []
+    ranks = []
     for row, used in zip(rows, filled, strict=True):
-        matches.append(len(keys.intersection(map(folded, row))) if keys else 0)
-        # A line of details may hold a name too, but it is narrower than the table.
-        if keys and matches[-1] == len(keys) and 2 * len(used) > widest:
-            return len(matches) - 1, len(keys)
-    if most := max(matches, default=0):
-        return matches.index(most), most
-    # With no name to go by, it is the first row that spans the table. Its first
-    # cell may be empty, as the corner of a matrix often is.
-    span = set(sorted(next((u for u in filled if len(u) == widest), ()))[1:])
-    return next((at for at, used in enumerate(filled) if used and span <= used), 0), 0
+        matches = len(keys.intersection(map(folded, row))) if keys else 0
+        ranks.append((matches, bool(used) and span <= used))
+        if ranks[-1] == (len(keys), True):
+            break
+    return ranks.index(best := max(ranks)), best[0]
 
 
 def choose(

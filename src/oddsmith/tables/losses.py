@@ -1,9 +1,12 @@
 """Reading a loss: what each action costs when each class is true."""
 
+import contextlib
 import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -162,9 +165,10 @@ def _cost(value: Any, name: Any) -> Cost:
         if node.columns:
             return node
         value = numbers(node, {}, 1)[0]
-    if not isinstance(value, int | float | np.number) or not math.isfinite(value):
-        raise InputError(
-            f'A cost for class "{text(name)}" is {value!r}. Give a finite number, or '
-            'an expression over columns, such as "0.6 * balance".'
-        )
-    return float(value)
+    with contextlib.suppress(OverflowError):
+        if isinstance(value, Real | Decimal) and math.isfinite(value):
+            return float(value)
+    raise InputError(
+        f'A cost for class "{text(name)}" is {value!r}. Give a finite number, or '
+        'an expression over columns, such as "0.6 * balance".'
+    )

@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from ..compute.jit import Bools, Floats, Ints
+from .spelling import MISSING_WORDS
 from .table import ReadOptions, option
 
 _SIGN = {".": 1, ",": -1, "": 0}
@@ -82,6 +83,24 @@ def read(
     why = "which is a percentage. Write it as a plain number, here and in new data"
     doubts = found.doubts | dict.fromkeys(np.flatnonzero(shares).tolist(), why)
     return found._replace(alike=found.alike | shares, doubts=doubts)
+
+
+def read_plain(
+    cells: pl.Series, options: ReadOptions, lean: int, habit: str = ""
+) -> tuple[Floats, str] | None:
+    """A long column and its mark at one cast, if no cell leaves `read` a decision."""
+    mark = options.decimal_mark or ("," if lean < -1 else "." if lean >= 0 else "")
+    if not mark or options.missing or habit == _OTHER[mark]:
+        return None
+    for part in (cells.head(100), cells):  # most other columns show it at once
+        if part.str.contains(rf"^0[0-9]|^[0-9]{{16}}|[{_OTHER[mark]}]").any():
+            return None
+        pointed = part.str.replace(",", ".", literal=True) if mark == "," else part
+        values = pointed.cast(pl.Float64, strict=False)
+        others = part.filter(values.is_null()).drop_nulls().str.to_lowercase()
+        if not others.is_in([*MISSING_WORDS, ""]).all():
+            return None
+    return values.to_numpy(), options.decimal_mark or _mark_of(lean)
 
 
 def _by_marks(

@@ -14,7 +14,7 @@ from ..decisions.prior import shares
 from ..errors import InputError, counted, listed
 from ..methods import options
 from ..tables import cells
-from ..tables.columns import Columns, Labels, Values, kind_of, missing
+from ..tables.columns import Columns, Labels, Values, missing
 from ..tables.design import Design
 from ..tables.expressions import (
     categorical_columns,
@@ -260,9 +260,11 @@ def _target(
     """Text, booleans and two values mean classes. So do whole numbers, if wanted."""
     check_comparisons(node, columns)
     values = evaluate(node, columns, count)
+    if isinstance(values, Labels) and missing(values).any():
+        return np.where(missing(values), np.nan, 0), []  # refused later, by its row
     if isinstance(values, Labels):
         if classes is False:
-            if kind_of(values) == "text" and isinstance(values.levels[0], str):
+            if isinstance(values.levels[0], str):
                 raise InputError(
                     f'The target "{node.source}" holds classes, such as '
                     f'"{values.levels[0]}", '
