@@ -7,13 +7,14 @@ business.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import threads
 from .jit import NO_FLOATS, Floats, Ints
+from .mixed import Mixed
 
 S = TypeVar("S")
 
@@ -38,13 +39,13 @@ class Matrix(Protocol):
 class Block(NamedTuple):
     """Rows in memory. An absent weight or offset is an empty array."""
 
-    x: Floats  # (n, p), any strides
+    x: Floats  # (n, p), any strides; from a `compact` source, perhaps `Mixed`
     y: NDArray[Any]  # (n,): float64 values, or int64 class codes
     weight: Floats = NO_FLOATS  # (n,), positive
     offset: Floats = NO_FLOATS  # (n,)
 
     def take(self, rows: slice | Ints) -> "Block":
-        return _take(self, rows)
+        return _take(self, rows, expand=False)
 
     def weights(self) -> Floats:
         """The weights, with ones where there are none."""
@@ -61,6 +62,10 @@ class Source(Protocol):
     def rounding(self) -> float | Floats:
         """The relative error with which x was stored, overall or by column."""
 
+    @property
+    def compact(self) -> "Source":
+        """The same rows, for a summary that can take a block whose x is `Mixed`."""
+
     def reduce(self, summarise: Callable[[Block], S], merge: Callable[[S, S], S]) -> S:
         """Summarise every block, and merge the summaries in row order."""
 
@@ -76,26 +81,26 @@ class Rows(NamedTuple):
     weight: Floats = NO_FLOATS
     offset: Floats = NO_FLOATS
     rounding: float | Floats = DECIMAL_ROUNDING
+    expand: bool = True  # whether a `Mixed` matrix gives dense blocks
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.x.shape
 
+    @property
+    def compact(self) -> "Rows":
+        return self._replace(expand=False) if isinstance(self.x, Mixed) else self
+
     def reduce(self, summarise: Callable[[Block], S], merge: Callable[[S, S], S]) -> S:
-        return threads.reduce(
-            lambda rows: summarise(self.take(rows)), row_spans(self.x), merge
-        )
+        spans = row_spans(self.x, expand=self.expand)
+        return threads.reduce(lambda rows: summarise(self.take(rows)), spans, merge)
 
     def peek(self, count: int) -> Block:
         # An odd stride does not lock onto rows that alternate.
         return self.take(slice(None, None, self.shape[0] // count | 1))
 
     def take(self, rows: slice | Ints) -> Block:
-        return _take(self, rows)
-
-    @classmethod
-    def of(cls, block: Block) -> "Rows":
-        return cls(block.x, block.y, block.weight, block.offset)
+        return _take(self, rows, expand=self.expand)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -110,6 +115,10 @@ class Mapped:
     @property
     def shape(self) -> tuple[int, ...]:
         return self.source.shape[0], self.columns
+
+    @property
+    def compact(self) -> "Mapped":
+        return self
 
     def reduce(self, summarise: Callable[[Block], S], merge: Callable[[S, S], S]) -> S:
         return self.source.reduce(lambda block: summarise(self.change(block)), merge)
@@ -130,12 +139,17 @@ def gather(source: Source, choose: Callable[[Block], Block] = lambda b: b) -> Bl
     blocks = source.reduce(lambda block: [choose(block)], list.__iadd__)
     if len(blocks) == 1:
         return blocks[0]
-    return Block(*map(np.concatenate, zip(*blocks, strict=True)))
+    xs, *rest = zip(*blocks, strict=True)
+    x: Any = Mixed.joined(xs) if isinstance(xs[0], Mixed) else np.concatenate(xs)
+    return Block(x, *map(np.concatenate, rest))
 
 
-def row_spans(x: Matrix) -> list[slice]:
+def row_spans(x: Matrix, *, expand: bool = True) -> list[slice]:
     """The blocks of a matrix. They depend on its shape alone, not on the threads."""
     rows, columns = x.shape
+    if isinstance(x, Mixed) and not expand:
+        cells = max(BLOCK_CELLS, min(columns**2, 8 * BLOCK_CELLS))
+        return threads.spans(rows, max(cells // x.cells_per_row, 1))
     # A block's p × p summary must stay small beside the block itself.
     size = max(BLOCK_CELLS // max(columns, 1), min(4 * columns, BLOCK_CELLS >> 8), 1)
     return threads.spans(rows, min(size, _MOST_ROWS))
@@ -146,9 +160,16 @@ def as_floats(x: NDArray[Any]) -> Floats:
     return x if x.dtype == np.float64 and x.flags.aligned else x.astype(np.float64)
 
 
-def _take(data: Block | Rows, rows: slice | Ints) -> Block:
+def rows_of(x: Matrix, rows: slice | Ints, *, expand: bool = True) -> Floats:
+    """Some rows as float64. Without `expand`, those of a `Mixed` matrix stay mixed."""
+    if isinstance(x, Mixed) and not expand:
+        return cast(Floats, x.part(rows))
+    return as_floats(x[rows])
+
+
+def _take(data: Block | Rows, rows: slice | Ints, *, expand: bool) -> Block:
     y, weight, offset = (
         np.ascontiguousarray(values[rows]) if values.size else values
         for values in (data.y, data.weight, data.offset)
     )
-    return Block(as_floats(data.x[rows]), y, weight, offset)
+    return Block(rows_of(data.x, rows, expand=expand), y, weight, offset)

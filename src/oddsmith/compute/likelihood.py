@@ -4,11 +4,14 @@ Class 0 is the baseline, and class k has the score ηₖ = βₖ · [1, x - shif
 Two classes are the case K = 2, and an offset is then added to η₁.
 """
 
+from typing import Any
+
 import numpy as np
 
 from .blocks import Block
 from .elementary import exp, log
 from .jit import NO_INDEX, Floats, In1, In2, Index1, Out2, Out3, Table, kernel, scratch
+from .mixed import Mixed
 from .panels import fetch, new_panel, pack
 from .scores import combine
 from .simd import (
@@ -30,23 +33,55 @@ def log_likelihood(
     block: Block, shift: Floats, beta: Floats, *, probabilities: bool = False
 ) -> tuple[float, Floats, Floats]:
     """The log-likelihood, its gradient (K - 1, 1 + p), and if asked for, P (K, n)."""
+    x: Any = block.x
+    if not isinstance(x, Mixed):
+        return _dense_terms(
+            block,
+            block.offset[None],
+            shift,
+            beta,
+            len(beta) + 1 if probabilities else 0,
+        )[:3]
+    offset = x.scores(beta)
+    if block.offset.size:
+        offset += block.offset
+    value, own, p, residual = _dense_terms(
+        block._replace(x=x.dense),
+        offset,
+        *x.dense_terms(shift, beta),
+        2 * len(beta) + 2,
+    )
+    gradient = np.zeros(beta.shape)
+    gradient[:, np.r_[0, 1 + x.dense_columns]] = own
+    gradient[:, 1:] -= own[:, :1] * x.other_shift(shift)
+    x.add_transposed(residual[1:], gradient)
+    return value, gradient, p
+
+
+def _dense_terms(
+    block: Block, offset: Floats, shift: Floats, beta: Floats, outputs: int
+) -> tuple[float, Floats, Floats, Floats]:
+    """`outputs` is 0, K for the probabilities, or 2K for the weighted residuals too."""
     rows, classes = len(block.y), len(beta) + 1
-    gradient = scratch(*beta.shape, LANES)
-    out = np.empty((classes, rows + -rows % WIDE if probabilities else 0))
+    gradient, out = (
+        scratch(*beta.shape, LANES),
+        np.empty((outputs, rows + -rows % WIDE)),
+    )
+    panel, work = new_panel(shift.size, WIDE), scratch(classes + 2, WIDE)
     value = _add_terms(
         block.x,
         block.y,
         block.weight,
-        block.offset,
+        offset,
         NO_INDEX,
         shift,
         beta,
-        new_panel(shift.size, WIDE),
-        scratch(classes + 3, WIDE),
+        panel,
+        work,
         gradient,
         out,
     )
-    return value, gradient.sum(axis=2), out[:, :rows]
+    return value, gradient.sum(axis=2), out[:classes, :rows], out[classes:]
 
 
 @kernel
@@ -54,16 +89,16 @@ def _add_terms(
     x: Table,
     y: Index1,
     weight: In1,
-    offset: In1,
+    offset: In2,
     order: Index1,
     shift: In1,
     beta: In2,
     panel: Out2,
     work: Out2,
     gradient: Out3,
-    probability: Out2,
+    out: Out2,
 ) -> float:
-    """`work` has a row per class, then rows for the code, weight and offset."""
+    """`work` has a row per class, then rows for the code and the weight."""
     classes, columns = beta.shape[0] + 1, shift.size
     value = fill(0.0)
     for start in range(0, x.shape[0], WIDE):
@@ -72,13 +107,13 @@ def _add_terms(
         for t in range(count):
             work[classes, t] = y[start + t]
             work[classes + 1, t] = weight[start + t] if weight.size else 1.0
-            work[classes + 2, t] = offset[start + t] if offset.size else 0.0
         for t in range(count, WIDE):
             work[classes + 1, t] = 0.0
         store(work, (0, 0), fill_wide(0.0))
         for k in range(1, classes):
-            score = combine(panel, beta, k - 1) + load_wide(work, (classes + 2, 0))
-            store(work, (k, 0), score)
+            store(work, (k, 0), combine(panel, beta, k - 1))
+            for t in range(count if offset.size else 0):
+                work[k, t] += offset[k - 1, start + t]
         for t in range(0, WIDE, LANES):
             first, last = columns * t // WIDE, columns * (t + LANES) // WIDE
             fetch(x, order, start + 2 * WIDE, WIDE, first, last)
@@ -97,10 +132,12 @@ def _add_terms(
             scale = 1.0 / (own + others)
             for k in range(classes):
                 p = load(work, (k, t)) * scale
-                if probability.size:
-                    store(probability, (k, start + t), p)
                 # 1 - p would cancel to zero in the tail; the others' sum does not.
                 store(work, (k, t), w * where(code == k, others * scale, 0.0 - p))
+                if out.shape[0]:
+                    store(out, (k, start + t), p)
+                if out.shape[0] > classes:
+                    store(out, (classes + k, start + t), load(work, (k, t)))
         for k in range(classes - 1):
             residual = load_wide(work, (k + 1, 0))
             store(gradient, (k, 0, 0), load(gradient, (k, 0, 0)) + fold(residual))

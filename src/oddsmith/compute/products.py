@@ -27,6 +27,7 @@ from .jit import (
     helper,
     kernel,
 )
+from .mixed import Mixed
 from .panels import fetch, new_panel, pack, row_number
 from .simd import (
     LANES,
@@ -98,6 +99,12 @@ def cross_products(
     size = shift.size + -shift.size % 4
     lower = np.zeros((1 if pooled else count, size, size))
     sums = np.zeros((count, 1 + shift.size))
+    if isinstance(x, Mixed):
+        if not x.other_shift(shift).any():
+            return _of_mixed(
+                x, shift, groups, y, Products(lower, sums, np.zeros(shift.size))
+            )
+        x = x[:]
     panel, reach = new_panel(size + 1, DEPTH), np.zeros((shift.size, LANES))
     for number, group in groups:
         into = lower[0 if pooled else number]
@@ -105,6 +112,30 @@ def cross_products(
             x, y, group.weight, group.rows, shift, panel, into, sums[number], reach
         )
     return Products(lower, sums, reach.max(axis=1))
+
+
+def _of_mixed(
+    x: Mixed,
+    shift: Floats,
+    groups: Iterable[tuple[int, Group]],
+    y: Floats,
+    out: Products,
+) -> Products:
+    dense = np.r_[x.dense_columns, x.width : shift.size]  # and y, which comes last
+    for number, group in groups:
+        lower = out.lower[number if len(out.lower) > 1 else 0]
+        own = cross_products(x.dense, shift[dense], [(0, group)], y=y)
+        cross = x.add_products(
+            y, group.weight, group.rows, shift[dense], lower, out.reach
+        )
+        # Only the lower triangle is read, so both sides of the diagonal can be filled.
+        lower[: x.width, dense] += cross[:, 1:]
+        lower[dense, : x.width] += cross[:, 1:].T
+        lower[np.ix_(dense, dense)] += own.grams()[0, 1:, 1:]
+        out.sums[number, 1 : 1 + x.width] += cross[:, 0]
+        out.sums[number, np.r_[0, 1 + dense]] += own.sums[0]
+        out.reach[dense] = np.maximum(out.reach[dense], own.reach)
+    return out
 
 
 def by_class(block: Block, classes: int) -> Iterator[tuple[int, Group]]:

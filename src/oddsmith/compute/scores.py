@@ -3,12 +3,17 @@
 import numpy as np
 
 from .jit import NO_INDEX, Floats, In1, In2, In3, Index1, Out2, Table, helper, kernel
+from .mixed import Mixed
 from .panels import fetch, new_panel, pack
 from .simd import WIDE, Vector, fill_wide, load_wide, multiply_add, store
 
 
 def linear_scores(x: Floats, shift: Floats, coefficients: Floats) -> Floats:
     """coefficients · [1, x - shift]: (T, 1 + p) and (n, p) give (T, n)."""
+    if isinstance(x, Mixed):
+        return linear_scores(x.dense, *x.dense_terms(shift, coefficients)) + x.scores(
+            coefficients
+        )
     out = np.empty((len(coefficients), len(x) + -len(x) % WIDE))
     _linear(x, NO_INDEX, shift, coefficients, new_panel(shift.size, WIDE), out)
     return out[:, : len(x)]

@@ -13,7 +13,8 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from ..compute import threads
 from ..compute.blocks import DECIMAL_ROUNDING, FLOAT32_ROUNDING, Matrix, Rows
-from ..compute.jit import NO_FLOATS, Floats, Ints
+from ..compute.jit import NO_FLOATS, NO_INDEX, Floats, Ints
+from ..compute.mixed import Mixed
 from ..decisions import rule
 from ..decisions.labels import encode, text
 from ..decisions.prior import shares
@@ -49,7 +50,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             X = validate_data(
                 self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False
             )
-        return _SparseRows(X) if sparse.issparse(X) else X
+        return _from_sparse(X) if sparse.issparse(X) else X
 
     def _rows(
         self, X: Any, y: Any, weight: ArrayLike | None, offset: ArrayLike | None = None
@@ -79,7 +80,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             if lightest < 0 or not weight.any():
                 raise InputError("The weights must not be negative, nor all zero.")
             kept = self._kept_rows = np.flatnonzero(weight)
-            x, y, weight = x[kept], np.asarray(y)[kept], weight[kept]
+            x, y, weight = (
+                x.part(kept) if isinstance(x, Mixed) else x[kept],
+                np.asarray(y)[kept],
+                weight[kept],
+            )
             offset = offset[kept] if offset.size else offset
         else:
             self.__dict__.pop("_kept_rows", None)
@@ -223,14 +228,26 @@ def as_input_errors() -> Iterator[None]:
         raise InputError(f"{error}{hint}") from None
 
 
-class _SparseRows:
-    """A CSR matrix, made dense a block at a time."""
-
-    def __init__(self, x: Any) -> None:
-        self.x, self.shape, self.dtype = x, x.shape, x.dtype
-
-    def __getitem__(self, rows: Any) -> NDArray[Any]:
-        return np.asarray(self.x[rows].toarray())
+def _from_sparse(x: Any) -> Matrix:
+    """Dense, unless few enough cells are filled for entries to be faster."""
+    rows, columns = x.shape
+    if x.nnz > 0.08 * rows * columns:
+        return np.asarray(x.toarray())
+    if not x.has_canonical_format:
+        x = x.copy()
+        x.sum_duplicates()
+    starts, indices = (
+        x.indptr.astype(np.int64),
+        np.ascontiguousarray(x.indices, np.int32),
+    )
+    return Mixed(
+        np.empty((rows, 0)),
+        NO_INDEX,
+        starts,
+        indices,
+        np.ascontiguousarray(x.data, np.float64),
+        columns,
+    )
 
 
 class _Numbered(Sequence[str]):

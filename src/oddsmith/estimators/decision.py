@@ -59,7 +59,9 @@ class BayesDecision(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type
         wanted = reweighted(
             codes, weight, None if self.prior is None else shares(self.prior, classes)
         )
-        self._correction = np.bincount(codes, wanted) / np.bincount(codes, weight)
+        self._correction = np.bincount(codes, wanted) / np.maximum(
+            np.bincount(codes, weight), 1e-300
+        )
         self._preference: Ints = rule.preference(codes, wanted, self.cost_[:, :, None])
         for name in ("n_features_in_", "feature_names_in_"):
             if hasattr(self.estimator_, name):

@@ -6,7 +6,7 @@ from typing import NamedTuple, NoReturn, Protocol
 import numpy as np
 
 from ..compute import threads
-from ..compute.blocks import Block, Matrix, Source, as_floats, row_spans
+from ..compute.blocks import Block, Matrix, Source, row_spans, rows_of
 from ..compute.jit import Floats
 from ..errors import InputError
 
@@ -34,15 +34,17 @@ class Regressor(Protocol):
         """The prediction for each row: (n,)."""
 
 
-def by_blocks(score: Callable[[Floats], Floats], x: Matrix, count: int) -> Floats:
+def by_blocks(
+    score: Callable[[Floats], Floats], x: Matrix, count: int, *, expand: bool = True
+) -> Floats:
     """Apply `score`, which gives (count, rows), to the blocks of x in parallel."""
-    spans = row_spans(x)
+    spans = row_spans(x, expand=expand)
     if len(spans) == 1:
-        return score(as_floats(x[:]))
+        return score(rows_of(x, spans[0], expand=expand))
     out = np.empty((count, x.shape[0]))
 
     def fill(span: slice) -> None:
-        out[:, span] = score(as_floats(x[span]))
+        out[:, span] = score(rows_of(x, span, expand=expand))
 
     threads.each(fill, spans)
     return out
@@ -80,7 +82,7 @@ def class_weights(source: Source, classes: int) -> tuple[Floats, Floats]:
             return np.stack([rows, np.bincount(block.y, block.weight, classes)])
         return np.stack([rows, rows])
 
-    rows, weight = source.reduce(summarise, threads.add)
+    rows, weight = source.compact.reduce(summarise, threads.add)
     return rows, weight
 
 

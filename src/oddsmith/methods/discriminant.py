@@ -47,7 +47,10 @@ class LDAFit:
 
     def log_scores(self, x: Matrix) -> Floats:
         return by_blocks(
-            lambda b: linear_scores(b, self.shift, self.beta), x, len(self.beta)
+            lambda b: linear_scores(b, self.shift, self.beta),
+            x,
+            len(self.beta),
+            expand=False,
         )
 
     def coordinates(self, x: Matrix) -> Floats:

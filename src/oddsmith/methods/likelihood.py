@@ -77,7 +77,7 @@ class Likelihood:
             )
             return value, gradient, products
 
-        value, gradient, products = self.source.reduce(summarise, _merge)
+        value, gradient, products = self.source.compact.reduce(summarise, _merge)
         gradient = self.theta(gradient)
         information = None if products is None else self._assemble(products)
         if self.penalty is not None:

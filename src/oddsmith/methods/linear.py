@@ -60,7 +60,10 @@ class Linear:
             np.vstack([np.zeros(self.kept.size), self.beta]) if baseline else self.beta
         )
         return by_blocks(
-            lambda block: linear_scores(block, self.shift, beta), x, len(beta)
+            lambda block: linear_scores(block, self.shift, beta),
+            x,
+            len(beta),
+            expand=False,
         )
 
     def design(self, x: Floats) -> Floats:

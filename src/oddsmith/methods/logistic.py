@@ -201,7 +201,8 @@ def _again_whitened(
 
     def by_doubt(block: Block) -> Block:
         p = log_likelihood(block, space.shift, beta, probabilities=True)[2]
-        return block._replace(weight=block.weights() * (p * (1 - p)).sum(axis=0))
+        doubt = np.maximum((p * (1 - p)).sum(axis=0), 1e-300)  # weights are positive
+        return block._replace(weight=block.weights() * doubt)
 
     doubtful = Mapped(source, by_doubt, source.shape[1], rounding=0.0)
     gram = summarise(doubtful, space.shift).products.grams()[0]
@@ -217,7 +218,7 @@ def _again_whitened(
 
 
 def _log_likelihood(source: Source, linear: Linear) -> float:
-    return source.reduce(
+    return source.compact.reduce(
         lambda block: log_likelihood(block, linear.shift, linear.beta)[0], float.__add__
     )
 

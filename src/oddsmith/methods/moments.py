@@ -13,10 +13,12 @@ from scipy.linalg import lapack
 from ..compute import exact
 from ..compute.blocks import Block, Source
 from ..compute.jit import NO_FLOATS, Bools, Floats
+from ..compute.mixed import Mixed
 from ..compute.products import Group, Products, by_class, cross_products
 from ..errors import InputError, listed
 from .base import Names, refuse_non_finite
 
+MOST_COLUMNS = 10_000  # their cross-products take 800 MB
 MOST_INFLATION = 1e6  # leaves ten digits
 _SMALLEST = 1e-140  # below this a sum of squares loses digits to underflow
 # What is left of a column after the others, as a share of its spread, below which
@@ -59,9 +61,14 @@ class Factor:
 
 def rough_centre(source: Source, *, target: bool = False) -> Floats:
     """A median of a few rows. It resists outliers, and zeroes a constant exactly."""
-    block = source.peek(15)
-    values = np.column_stack([block.x, response(block)]) if target else block.x
-    return np.array(np.sort(values, axis=0)[len(values) // 2])
+    block = source.compact.peek(15)
+    values = block.x[:]
+    if target:
+        values = np.column_stack([values, response(block)])
+    centre = np.array(np.sort(values, axis=0)[len(values) // 2])
+    if isinstance(x := block.x, Mixed):
+        centre[: x.width] -= x.other_shift(centre)
+    return centre
 
 
 def response(block: Block) -> Floats:
@@ -72,6 +79,11 @@ def summarise(
     source: Source, shift: Floats, *, classes: int = 0, pooled: bool = False
 ) -> Moments:
     """Read the source once. A shift longer than x appends the target."""
+    if source.shape[1] > MOST_COLUMNS:
+        raise InputError(
+            f"There are {source.shape[1]:,} columns, and the limit for this method is "
+            f"{MOST_COLUMNS:,}. Select fewer, or use naive Bayes or neighbours."
+        )
 
     def of_block(block: Block) -> Moments:
         log_weight = float(np.log(block.weight).sum()) if block.weight.size else 0.0
@@ -85,7 +97,7 @@ def summarise(
             rows = np.array([float(len(block.y))])
         return Moments(shift, products, rows, log_weight)
 
-    return source.reduce(of_block, Moments.merge)
+    return source.compact.reduce(of_block, Moments.merge)
 
 
 def checked_grams(moments: Moments, source: Source, names: Names) -> Floats:

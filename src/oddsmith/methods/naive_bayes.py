@@ -25,10 +25,15 @@ class NaiveBayesFit:
     counts: Floats  # (K,)
     prior: Floats  # (K,)
     levels: Ints  # (p,): how many each column has; 0 for a number
-    means: Floats  # (K, numeric columns)
+    shift: Floats  # (numeric columns,)
+    centres: Floats  # (K, numeric columns): the means, less the shift
     deviations: Floats  # (K, numeric columns); inf for a constant that is left out
     shares: Floats  # (K, all levels): P(level | class), column after column
     notes: tuple[str, ...]
+
+    @property
+    def means(self) -> Floats:
+        return self.shift + self.centres
 
     def log_scores(self, x: Matrix) -> Floats:
         numeric, coded = np.flatnonzero(self.levels == 0), np.flatnonzero(self.levels)
@@ -43,10 +48,10 @@ class NaiveBayesFit:
 
         def score(block: Floats) -> Floats:
             out = np.empty((len(constant), len(block)))
-            values = block[:, numeric] if coded.size else block
+            values = (block[:, numeric] if coded.size else block) - self.shift
             with np.errstate(over="ignore", invalid="ignore"):
                 for k, (mean, deviation) in enumerate(
-                    zip(self.means, self.deviations, strict=True)
+                    zip(self.centres, self.deviations, strict=True)
                 ):
                     z = (values - mean) / deviation
                     out[k] = constant[k] - np.einsum("ij,ij->i", z, z) / 2
@@ -136,7 +141,9 @@ def fit_naive_bayes(
             "class, which then gets probability 0. Set smoothing to soften that."
         )
     prior = counts / counts.sum() if prior is None else prior
-    return NaiveBayesFit(counts, prior, sizes, means, deviations, shares, tuple(notes))
+    return NaiveBayesFit(
+        counts, prior, sizes, shift, summary.means, deviations, shares, tuple(notes)
+    )
 
 
 def _summarise(block: Block, classes: int, sizes: Ints, shift: Floats) -> _Summary:

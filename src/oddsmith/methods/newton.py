@@ -53,7 +53,7 @@ def stratified_sample(source: Source, rows: Floats) -> Rows | None:
         block = block.take(np.flatnonzero(draw - np.floor(draw) < rate[block.y]))
         return block._replace(weight=block.weights() / rate[block.y])
 
-    return Rows(*gather(source, choose), source.rounding)
+    return Rows(*gather(source.compact, choose), source.rounding)
 
 
 def warm_start(full: Likelihood, sample: Rows, theta: Floats, reach: Floats) -> Guess:

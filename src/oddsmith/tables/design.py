@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from ..compute import threads
 from ..compute.blocks import row_spans
 from ..compute.jit import Floats, Ints
+from ..compute.mixed import Mixed
 from ..decisions.labels import Label, position, text
 from ..errors import InputError, listed
 from .columns import Columns, Labels
@@ -24,6 +25,8 @@ from .formula import Term as FormulaTerm
 from .syntax import Node
 
 MOST_COLUMNS = 5_000
+_MANY_LEVELS = 8  # from here on, entries are faster than indicator columns
+_SMALL_CELLS = 1 << 20
 _FEW_LEVELS = 20  # no column with this few is taken for an identifier
 
 
@@ -203,6 +206,67 @@ class DesignMatrix:
         else:
             self._fill(rows, out)
         return out.T
+
+    def compressed(self) -> Floats | Mixed:
+        """All rows, with each term of many indicators held as one entry a row."""
+        design, rows = self.design, self.shape[0]
+        many = [
+            t
+            for t, term in enumerate(design.terms)
+            if self._indicators(term) >= _MANY_LEVELS
+        ]
+        if not many or rows * self.shape[1] < _SMALL_CELLS:
+            return self[:]
+        few = [t for t in range(len(design.terms)) if t not in many]
+        dense = DesignMatrix(design.only(few), self.values, rows)[:]
+        dense_columns = np.array(
+            [j for t in few for j in range(self.shape[1])[self._spans[t]]], np.int64
+        )
+        each = sum(design.widths[t] // self._indicators(design.terms[t]) for t in many)
+        columns, values = np.empty((rows, each), np.int32), np.empty((rows, each))
+
+        def fill(span: slice) -> None:
+            entries = (entry for t in many for entry in self._entries(t, span))
+            for at, (column, value) in enumerate(entries):
+                columns[span, at], values[span, at] = column, value
+
+        threads.each(fill, threads.spans(rows, 1 << 13))
+        return Mixed(
+            dense,
+            dense_columns,
+            np.arange(rows + 1) * each,
+            columns.ravel(),
+            values.ravel(),
+            self.shape[1],
+        )
+
+    def _indicators(self, term: Term) -> int:
+        factors = zip(
+            (self.design.factors[f] for f in term.factors), term.full, strict=True
+        )
+        return math.prod(f.size(full) for f, full in factors if f.levels)
+
+    def _entries(self, t: int, rows: slice) -> list[tuple[Any, Any]]:
+        """A term's (column, value) pairs. A row at a baseline has the value zero."""
+        term = self.design.terms[t]
+        entries: list[tuple[Any, Any]] = [(self._spans[t].start, 1.0)]
+        stride = 1
+        for number, full in zip(term.factors, term.full, strict=True):
+            factor, values = self.design.factors[number], self.values[number][rows]
+            own: list[tuple[Any, Any]] = list(
+                enumerate(values.reshape(len(values), -1).T)
+            )
+            if factor.levels:
+                own = (
+                    [(values, 1.0)]
+                    if full
+                    else [(np.maximum(values - 1, 0), values > 0)]
+                )
+            entries = [
+                (c + stride * at, v * part) for at, part in own for c, v in entries
+            ]
+            stride *= factor.size(full)
+        return entries
 
     def _fill(self, rows: slice | Ints, out: Floats) -> None:
         for term, span in zip(self.design.terms, self._spans, strict=True):

@@ -15,10 +15,6 @@ from ..tables.design import Design, DesignMatrix
 from ..tables.expressions import numbers
 from .question import Question
 
-# A design at most this many times as wide as its factors is expanded once and kept.
-_MOST_EXPANSION = 3
-_SMALL_CELLS = 1 << 22
-
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Cases:
@@ -51,15 +47,10 @@ class Cases:
 
     def matrix(self, design: Design) -> Matrix:
         if design not in self._matrices:
-            lazy = DesignMatrix(
-                design, design.values(self.columns, self.count), self.count
-            )
-            rows, width = lazy.shape
-            narrow = (
-                width <= _MOST_EXPANSION * len(design.factors)
-                or rows * width < _SMALL_CELLS
-            )
-            self._matrices[design] = lazy[:] if narrow else lazy
+            values = design.values(self.columns, self.count)
+            self._matrices[design] = DesignMatrix(
+                design, values, self.count
+            ).compressed()
         return self._matrices[design]
 
     def rows(self, design: Design) -> Rows:

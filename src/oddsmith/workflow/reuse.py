@@ -51,7 +51,7 @@ class Reuse:
             )
             self._summaries = [
                 summarise(
-                    Rows(*rows.take(split.test)),
+                    Rows(*rows.compact.take(split.test)),
                     shift,
                     classes=classes,
                     pooled=method.name == "lda",
