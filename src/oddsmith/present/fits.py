@@ -62,6 +62,14 @@ def least_squares(s: Statistics) -> Block:
     )
 
 
+def quantile(s: Statistics) -> Block:
+    which = "median" if s["quantile"] == 0.5 else f"{short(s['quantile'])} quantile"
+    return say(
+        f"The fit is of the {which}. Pseudo R² {s['pseudo_r2']:.4f}.",
+        "The errors are Powell's kernel sandwich, which lets the spread vary by row.",
+    )
+
+
 def logistic(s: Statistics) -> Block:
     if s["ridge"]:
         return say(

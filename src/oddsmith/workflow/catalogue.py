@@ -19,12 +19,14 @@ from ..methods.logistic import LogisticFit, fit_logistic
 from ..methods.naive_bayes import NaiveBayesFit, fit_naive_bayes
 from ..methods.neighbours import NeighboursFit, fit_neighbours
 from ..methods.outside import OutsideFit, fit_outside
+from ..methods.quantile import QuantileFit, fit_quantile
 from ..tables.design import Design
 from .cases import Cases
 from .question import Question
 
 Fit = (
     LeastSquaresFit
+    | QuantileFit
     | LogisticFit
     | IndicatorFit
     | LDAFit
@@ -109,6 +111,10 @@ def _least_squares(job: Job, **given: Any) -> Fit:
     return fit_least_squares(
         job.rows, job.names, intercept=job.design.intercept, **given
     )
+
+
+def _quantile(job: Job, **given: Any) -> Fit:
+    return fit_quantile(job.rows, job.names, intercept=job.design.intercept, **given)
 
 
 def _logistic(job: Job, **given: Any) -> Fit:
@@ -205,6 +211,14 @@ METHODS = {
             "numbers",
             _least_squares,
             {"frequency": options.flag, "ridge": options.non_negative},
+            takes_offset=True,
+        ),
+        Method(
+            "quantile",
+            "Quantile regression",
+            "numbers",
+            _quantile,
+            {"quantile": options.share},
             takes_offset=True,
         ),
         Method(

@@ -15,6 +15,7 @@ from ..methods.linear import Linear
 from ..methods.logistic import LogisticFit
 from ..methods.naive_bayes import NaiveBayesFit
 from ..methods.neighbours import NeighboursFit
+from ..methods.quantile import QuantileFit
 from .catalogue import is_flipped
 from .predictor import Predictor
 
@@ -108,6 +109,14 @@ def statistics(predictor: Predictor) -> dict[str, Any]:
             return _least_squares(fit, predictor.design.intercept)
         case LogisticFit():
             return _logistic(fit, predictor.design.intercept)
+        case QuantileFit():
+            counts = {"n": _whole(fit.n), "df_residual": _whole(fit.df_residual)}
+            return {
+                **counts,
+                "quantile": fit.quantile,
+                "loss": fit.loss,
+                "pseudo_r2": fit.pseudo_r2,
+            }
         case IndicatorFit():
             found = {"share_outside": fit.share_outside}
         case LDAFit():

@@ -10,6 +10,7 @@ from ..methods.least_squares import LeastSquaresFit
 from ..methods.logistic import LogisticFit
 from ..methods.naive_bayes import NaiveBayesFit
 from ..methods.neighbours import NeighboursFit
+from ..methods.quantile import QuantileFit
 from ..present import decisions as shown
 from ..present import fits
 from ..present.document import Block, Heading, Paragraph, say
@@ -82,6 +83,8 @@ def body(predictor: Predictor) -> list[Block]:
                 fits.least_squares(statistics),
                 *penalty,
             ]
+        case QuantileFit():
+            return [*fits.coefficients(table, "t"), fits.quantile(statistics)]
         case LogisticFit():
             blocks = fits.coefficients(table, "z", f' against "{classes[0]}"')
             return [
