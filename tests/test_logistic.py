@@ -1,0 +1,201 @@
+"""Logistic regression where optimisers go wrong: large, skewed or separated."""
+
+import warnings
+
+import numpy as np
+import pytest
+from scipy import optimize, special
+
+import oddsmith as od
+from oddsmith.methods import newton
+
+
+def draw(scores, rng):
+    scores = np.column_stack([np.zeros(len(scores)), scores])
+    return (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+
+
+def assert_at_the_maximum(model, x, y, basis=None):
+    """The score is zero and the errors are the information's, worked out afresh."""
+    z = np.column_stack([np.ones(len(x)), x])
+    p, count = model.predict_proba(x)[:, 1:], len(model.classes_) - 1
+    own = z if basis is None else basis
+    gradient = ((y[:, None] == np.arange(1, count + 1)) - p).T @ own
+    information = np.block(
+        [
+            [(own.T * p[:, a] * ((a == b) - p[:, b])) @ own for b in range(count)]
+            for a in range(count)
+        ]
+    )
+    scale = np.sqrt(information.diagonal())
+    inverse = np.linalg.inv(information / np.outer(scale, scale)) / np.outer(
+        scale, scale
+    )
+    assert gradient.ravel() @ inverse @ gradient.ravel() < 1e-12
+    if basis is None:
+        errors = np.sqrt(inverse.diagonal()).reshape(count, -1)[:, 1:]
+        np.testing.assert_allclose(model.std_error_[-count:], errors, rtol=2e-7)
+
+
+def large(kind, rng):
+    rows = 60_000
+    x = rng.normal(size=(rows, 12))
+    slopes, base = rng.normal(size=(12, 3 if kind == "four classes" else 1)) / 2, 0
+    if kind == "heavy tails":
+        x = rng.standard_t(1.5, size=x.shape)
+    elif kind == "rare class":
+        base = -9
+    elif kind == "rare levels":
+        x[:, 4:] = rng.integers(3000, size=(rows, 1)) == np.arange(8)
+        x[:, :4] /= 5
+    elif kind == "strong signal":
+        slopes *= 40
+    y = draw(x @ slopes + base, rng)
+    if kind == "sorted rows":
+        order = np.lexsort((x[:, 0], y))
+        x, y = x[order], y[order]
+    elif kind == "mixed units":
+        x *= 10.0 ** np.arange(-6, 6)
+    return x, y
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "plain",
+        "four classes",
+        "heavy tails",
+        "rare class",
+        "rare levels",
+        "strong signal",
+        "sorted rows",
+        "mixed units",
+    ],
+)
+def test_a_large_fit_reaches_the_maximum(kind, seed):
+    x, y = large(kind, np.random.default_rng(seed))
+    model = od.Logistic().fit(x, y)
+    assert model.separation_ is None
+    assert_at_the_maximum(model, x, y)
+
+
+@pytest.mark.parametrize("rows", [300, 40_000])
+@pytest.mark.parametrize(
+    ("columns", "code"), [([0], 1e13), ([0], -999_999_999), ([0, 1], 999_999_999)]
+)
+def test_a_far_outlier_is_not_taken_for_separation(rows, columns, code):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(rows, 3))
+    y = draw(x @ [[1], [1], [-1]], rng)
+    x[7, columns], y[7] = code, code > 0
+    model = od.Logistic().fit(x, y)
+    without = od.Logistic().fit(np.delete(x, 7, axis=0), np.delete(y, 7))
+    assert model.separation_ is None
+    np.testing.assert_allclose(model.coef_, without.coef_, rtol=1e-6)
+
+
+def test_nearly_collinear_columns_keep_their_digits():
+    rng = np.random.default_rng(0)
+    year = rng.integers(1990, 2025, size=2000).astype(float)
+    y = draw(((year[:, None] - 2005) / 10) ** 2 - 1, rng)
+    raw, centred = (np.vander(v, 4, increasing=True) for v in (year, year - 2005))
+    model, expected = (
+        od.Logistic().fit(raw[:, 1:], y),
+        od.Logistic().fit(centred[:, 1:], y),
+    )
+    assert_at_the_maximum(model, raw[:, 1:], y, basis=centred)
+    assert model.std_error_[0, -1] == pytest.approx(
+        expected.std_error_[0, -1], rel=1e-7
+    )
+
+
+def is_separated(x, y):
+    """Konis's linear program: can no margin be negative, and their sum positive?"""
+    z, classes = np.column_stack([np.ones(len(x)), x]), np.eye(y.max() + 1)
+    margins = np.vstack(
+        [
+            np.kron(classes[k] - other, row)
+            for row, k in zip(z, y, strict=True)
+            for other in classes
+        ]
+    )
+    return (
+        -optimize.linprog(
+            -margins.sum(axis=0), -margins, np.zeros(len(margins)), bounds=(-1, 1)
+        ).fun
+        > 1e-7
+    )
+
+
+@pytest.mark.parametrize("classes", [2, 3, 4])
+@pytest.mark.parametrize("discrete", [False, True])
+def test_separation_is_found_exactly_when_a_linear_program_finds_it(classes, discrete):
+    verdicts = []
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(rng.integers(10, 22 * classes), 3))
+        x = np.round(x) if discrete else x
+        y = draw(2 * x @ rng.normal(size=(3, classes - 1)), rng)
+        if len(np.unique(y)) == classes:
+            with warnings.catch_warnings(action="ignore", category=od.OddsmithWarning):
+                model = od.Logistic().fit(x * [1, 1e-4, 1e5] + [1e6, 0, 0], y)
+            verdicts.append(is_separated(x, y))
+            assert (model.separation_ is not None) == verdicts[-1], seed
+    assert 5 < sum(verdicts) < len(verdicts) - 5
+
+
+@pytest.mark.parametrize("rows", [400, 80_000])
+@pytest.mark.parametrize("level", ["a", "c"])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_level_without_events_is_named_also_as_the_baseline(rows, level, classes):
+    rng = np.random.default_rng(1)
+    x, g = (
+        rng.normal(size=(rows, 8)),
+        rng.choice([v for v in "abcd" if v != level], rows),
+    )
+    y = draw(x[:, : classes - 1], rng)
+    g[np.flatnonzero(y == 0)[:5]] = level
+    with pytest.warns(od.OddsmithWarning, match=r'"g\[c\]".* in 5 rows') as caught:
+        od.fit("C(y) ~ .", {"y": y, "g": g, **{f"x{j}": x[:, j] for j in range(8)}})
+    assert '"x' not in str(caught[0].message)
+
+
+@pytest.mark.parametrize("rows", [60, 30_000])
+def test_separation_by_a_combination_names_just_its_columns(rows):
+    x = np.random.default_rng(2).normal(size=(rows, 4))
+    x = x[np.abs(x[:, 1] - x[:, 3]) > 0.3]
+    with pytest.warns(od.OddsmithWarning, match='combination of "x1" and "x3" tells'):
+        model = od.Logistic().fit(x, x[:, 1] > x[:, 3])
+    assert model.separation_ == "complete"
+
+
+def test_firth_for_many_classes_maximises_the_penalised_likelihood():
+    rng = np.random.default_rng(3)
+    x = rng.normal(size=(30, 2))
+    y, z = np.digitize(x[:, 0], [-0.5, 0.5]), np.column_stack([np.ones(30), x])
+
+    def minus_penalised(theta):
+        logs = special.log_softmax(
+            z @ np.vstack([np.zeros(3), theta.reshape(2, 3)]).T, axis=1
+        )
+        information = sum(
+            np.kron(np.diag(p) - np.outer(p, p), np.outer(row, row))
+            for p, row in zip(np.exp(logs[:, 1:]), z, strict=True)
+        )
+        return -logs[np.arange(30), y].sum() - np.linalg.slogdet(information)[1] / 2
+
+    expected = optimize.minimize(
+        minus_penalised, np.zeros(6), jac="3-point", tol=1e-9
+    ).x
+    model = od.Logistic(firth=True).fit(x, y)
+    np.testing.assert_allclose(
+        np.c_[model.intercept_, model.coef_][1:].ravel(), expected, rtol=1e-5
+    )
+
+
+def test_a_fit_that_does_not_converge_is_an_error(monkeypatch):
+    monkeypatch.setattr(newton, "_MOST_STEPS", 1)
+    x, y = large("plain", np.random.default_rng(0))
+    with pytest.raises(od.InputError, match="did not converge"):
+        od.Logistic().fit(x[:500], y[:500])

@@ -1,0 +1,159 @@
+"""Neighbours against a plain search of every row, on data that strains each index."""
+
+import time
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+import oddsmith as od
+
+
+def points(kind, rows, columns, rng):
+    x = rng.normal(size=(rows, columns))
+    match kind:
+        case "heavy tails":
+            return rng.standard_cauchy(x.shape)
+        case "tight clusters":
+            return (
+                1e-4 * x
+                + 100
+                * np.random.default_rng(0).normal(size=(6, columns))[
+                    rng.integers(6, size=rows)
+                ]
+            )
+        case "grid":
+            return rng.integers(3, size=x.shape) / 10
+        case "mostly zero":
+            return x * (rng.random(x.shape) < 0.3 / columns)
+        case "timestamp":
+            x[:, 0] = 1.7e9 + 1e5 * x[:, 0]
+        case "sorted":
+            x += np.linspace(0, 50, rows)[:, None]
+    return x
+
+
+def members(squares, weight, k):
+    """Every row as near as the one at which the weight reaches k."""
+    order = np.argsort(squares, axis=1)
+    last = (np.cumsum(weight[order], axis=1) >= k - 1e-9).argmax(axis=1)
+    rows = np.arange(len(squares))
+    return squares <= squares[rows, order[rows, last], None] * (1 + 1e-10)
+
+
+KINDS = [
+    "normal",
+    "heavy tails",
+    "tight clusters",
+    "grid",
+    "mostly zero",
+    "timestamp",
+    "sorted",
+]
+
+
+@pytest.mark.parametrize("columns", [1, 3, 9, 37])
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_nearest_rows_are_exact(kind, columns):
+    rng = np.random.default_rng(columns)
+    x, queries = points(kind, 2500, columns, rng), points(kind, 150, columns, rng)
+    queries[:3] *= 1000
+    distances = cdist(queries, x)
+    model = od.KNNRegressor().fit(x, rng.normal(size=len(x)))
+    for k in (1, 10, 130):
+        found, rows = model.kneighbors(queries, k)
+        np.testing.assert_allclose(found, np.sort(distances)[:, :k], rtol=1e-13)
+        np.testing.assert_allclose(
+            np.take_along_axis(distances, rows, axis=1), found, rtol=1e-13
+        )
+        assert (np.diff(np.sort(rows)) > 0).all()
+
+
+@pytest.mark.parametrize("columns", [2, 12])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("kind", KINDS)
+def test_votes_and_leave_one_out_count_every_tied_row(kind, weighted, columns):
+    rng = np.random.default_rng(columns)
+    x, y = points(kind, 700, columns, rng), rng.integers(3, size=700)
+    weight = rng.choice([0.1, 0.5, 3], 700) if weighted else np.ones(700)
+    squares = cdist(x, x, "sqeuclidean")
+    model = od.KNNClassifier(6).fit(x, y, weight if weighted else None)
+    for found, own in ((model.predict_proba(x), 0), (model.leave_one_out(), np.inf)):
+        np.fill_diagonal(squares, own)
+        votes = (members(squares, weight, 6) * weight) @ np.eye(3)[y]
+        np.testing.assert_allclose(
+            found, votes / votes.sum(axis=1, keepdims=True), atol=1e-12
+        )
+
+
+@pytest.mark.parametrize("kind", ["normal", "grid"])
+@pytest.mark.parametrize("k", [4, 7])
+def test_the_median_is_that_of_the_repeated_rows(kind, k):
+    rng = np.random.default_rng(k)
+    x, y, weight = (
+        points(kind, 300, 3, rng),
+        rng.normal(size=300).round(1),
+        rng.integers(1, 3, 300),
+    )
+    squares = cdist(x, x, "sqeuclidean")
+    model = od.KNNRegressor(k, loss="absolute").fit(x, y, weight)
+    for found, own in ((model.predict(x), 0), (model.leave_one_out(), np.inf)):
+        np.fill_diagonal(squares, own)
+        expected = [
+            np.median(np.repeat(y, near * weight))
+            for near in members(squares, weight, k)
+        ]
+        np.testing.assert_allclose(found, expected, atol=1e-14)
+
+
+def test_of_rows_at_one_distance_the_earlier_are_listed():
+    x = np.tile([[1.0], [-1.0], [5.0]], (200, 1))
+    model = od.KNNRegressor(3).fit(x, np.zeros(600))
+    assert model.kneighbors([[0], [5]])[1].tolist() == [[0, 1, 3], [2, 5, 8]]
+    assert model.kneighbors()[1][[2, 599]].tolist() == [[5, 8, 11], [2, 5, 8]]
+
+
+def test_with_distance_weights_only_coinciding_rows_count():
+    model = od.KNNRegressor(3, weights="distance").fit(
+        [[0], [0], [1], [4]], [1, 3, 10, 20]
+    )
+    np.testing.assert_allclose(
+        model.predict([[0], [2]]), [2, (1 / 2 + 3 / 2 + 10 + 20 / 2) / 2.5]
+    )
+
+
+def test_a_row_of_weight_zero_keeps_the_others_numbers():
+    model = od.KNNRegressor(1).fit([[0], [1], [2]], [0, 1, 2], [0, 1, 1])
+    assert model.kneighbors([[0], [2]])[1].tolist() == [[1], [2]]
+
+
+def test_k_is_chosen_by_leave_one_out():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(400, 2))
+    y = np.sin(2 * x[:, 0]) + rng.normal(size=400) / 2
+    errors = {
+        k: np.mean((od.KNNRegressor(k).fit(x, y).leave_one_out() - y) ** 2)
+        for k in (1, 3, 5, 9, 15, 25, 41, 65)
+    }
+    assert od.KNNRegressor("auto").fit(x, y).n_neighbors_ == min(errors, key=errors.get)
+
+
+@pytest.mark.parametrize("loss", ["squared", "absolute"])
+def test_mostly_duplicate_rows_are_not_quadratic(loss):
+    rng = np.random.default_rng(0)
+    x, y = rng.integers(2, size=(200_000, 3)), rng.normal(size=200_000)
+    od.KNNRegressor(loss=loss).fit(x[:100], y[:100]).predict(x[:5])  # compiles
+    start = time.process_time()
+    found = od.KNNRegressor(loss=loss).fit(x, y).predict(x)
+    assert (
+        time.process_time() - start < 10
+    )  # comparing each pair of twins takes minutes
+    twins = y[(x == x[0]).all(axis=1)]
+    assert found[0] == pytest.approx(
+        np.median(twins) if loss == "absolute" else twins.mean()
+    )
+
+
+def test_k_above_the_row_count_is_refused():
+    with pytest.raises(od.InputError, match=r"k is 9, but .* only 4 rows.* at most 4"):
+        od.KNNRegressor(9).fit(np.eye(4), np.arange(4))

@@ -1,0 +1,91 @@
+"""The kernels under threads, after a fork, and on another processor."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info
+
+import oddsmith as od
+from oddsmith.compute import blocks, threads
+
+KINDS = [od.Logistic, od.LDA, od.QDA, od.KNNClassifier, od.LeastSquares]
+
+
+def answers(n_jobs=None):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(6001, 21))
+    y = (x[:, :3] + rng.gumbel(size=(len(x), 3))).argmax(axis=1)
+    models = [kind(n_jobs=n_jobs).fit(x, y) for kind in KINDS]
+    found = [getattr(m, "predict_proba", m.predict)(x[:501]).ravel() for m in models]
+    found.append(
+        od.KNNRegressor(n_jobs=n_jobs).fit(x[:, :3], x[:, 3]).predict(x[:501, 4:7])
+    )
+    found.append(od.LeastSquares().fit(x[:20, :3], x[:20, 3]).coef_)
+    return np.concatenate(found)
+
+
+@pytest.fixture(autouse=True)
+def many_blocks(monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_CELLS", 10_000)
+
+
+def test_the_thread_count_changes_no_bit():
+    assert np.array_equal(answers(1), answers(5))
+
+
+def test_concurrent_callers_get_their_own_answers_and_blas_is_given_back():
+    expected, before = answers(), threadpool_info()
+    with ThreadPoolExecutor(6) as pool:
+        for found in pool.map(answers, [2, 3, None] * 2):
+            assert np.array_equal(found, expected)
+    assert threadpool_info() == before
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_goes_on_working():
+    expected = answers(2)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert np.array_equal(pool.apply_async(answers, [2]).get(timeout=30), expected)
+
+
+def test_kernels_are_right_on_a_processor_without_wide_vectors(tmp_path):
+    script = (
+        "import sys, numpy, test_threads; numpy.save(sys.argv[1], "
+        "test_threads.answers())"
+    )
+    environment = {
+        **os.environ,
+        "NUMBA_CPU_NAME": "generic",
+        "PYTHONPATH": os.pathsep.join(sys.path),
+    }
+    subprocess.run(
+        [sys.executable, "-c", script, tmp_path / "found.npy"],
+        env=environment,
+        check=True,
+    )
+    np.testing.assert_allclose(
+        np.load(tmp_path / "found.npy"), answers(), rtol=1e-7, atol=1e-12
+    )
+
+
+def test_results_merge_in_order_and_an_error_reaches_the_caller():
+    with threads.threads(4):
+        assert threads.reduce(str, range(200), str.__add__) == "".join(
+            map(str, range(200))
+        )
+        with pytest.raises(ZeroDivisionError):
+            threads.each(lambda i: 1 / (i - 77), range(200))
+
+
+def test_the_thread_count_follows_the_environment_and_n_jobs(monkeypatch):
+    monkeypatch.setenv("ODDSMITH_NUM_THREADS", "7")
+    assert threads.thread_count() == 7
+    with threads.threads(-2):
+        assert threads.thread_count() == 6
+        assert threads.each(lambda _: threads.thread_count(), range(3)) == [1, 1, 1]
