@@ -1,0 +1,1 @@
+"""oddsmith beside its peers: `make bench`, or `python -m benchmarks [WORD ...]`."""

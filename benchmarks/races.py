@@ -1,0 +1,220 @@
+"""Each method against its peers, for any data."""
+
+import importlib.util
+
+import faiss
+import glum
+import numpy as np
+import statsmodels.api as sm
+from pykdtree.kdtree import KDTree
+from scipy import sparse, special
+from scipy.spatial import cKDTree
+from sklearn import discriminant_analysis, linear_model, neighbors
+
+import oddsmith as od
+
+from .harness import Race
+
+LIBRARIES = {"scikit-learn": (linear_model, neighbors)}
+if importlib.util.find_spec("sklearnex"):  # x86 only
+    import sklearnex.linear_model
+    import sklearnex.neighbors
+
+    LIBRARIES = {"intelex": (sklearnex.linear_model, sklearnex.neighbors), **LIBRARIES}
+
+
+def dense(x):
+    return np.asarray(x.toarray() if sparse.issparse(x) else x, float)
+
+
+def fit_memory(x):
+    return 0.1 * x.shape[0] * x.shape[1] * 8 + 100e6
+
+
+def no_worse(ours, theirs):
+    """For a loss that both minimise."""
+    assert ours <= theirs + 1e-9 * abs(theirs), (
+        f"our loss is {ours!r}, and theirs {theirs!r}"
+    )
+
+
+def _coefficients(model):
+    return np.column_stack(
+        [np.atleast_1d(model.intercept_), np.atleast_2d(model.coef_)]
+    )
+
+
+def _scores(x, beta):
+    beta = np.nan_to_num(np.atleast_2d(beta).astype(float))
+    return dense(x) @ beta[:, 1:].T + beta[:, 0]
+
+
+def _with_ones(x):
+    return np.column_stack([np.ones(x.shape[0]), dense(x)])
+
+
+def least_squares(x, y, weight=None):
+    def fit(model):
+        return lambda: _coefficients(model.fit(x, y, sample_weight=weight))
+
+    def loss(beta):
+        return np.average((y - _scores(x, beta)[:, 0]) ** 2, weights=weight)
+
+    peers = {name: fit(lib.LinearRegression()) for name, (lib, _) in LIBRARIES.items()}
+    peers["glum"] = fit(glum.GeneralizedLinearRegressor(alpha=0))
+    ones = _with_ones(x)
+    peers["statsmodels"] = lambda: (
+        (sm.OLS(y, ones) if weight is None else sm.WLS(y, ones, weight)).fit().params
+    )
+    rows, columns = x.shape
+    return Race(
+        fit(od.LeastSquares()),
+        peers,
+        lambda a, b: no_worse(loss(a), loss(b)),
+        8 * rows * columns,
+        rows * columns**2,
+        fit_memory(x),
+    )
+
+
+def logistic(x, y, weight=None):
+    labels, codes = np.unique(y, return_inverse=True)
+
+    def fit(model, target=y):
+        return lambda: _coefficients(model.fit(x, target, sample_weight=weight))
+
+    def loss(beta):
+        scores = _scores(x, beta)
+        if scores.shape[1] < len(labels):
+            scores = np.column_stack([np.zeros(len(y)), scores])
+        return -np.average(
+            special.log_softmax(scores, axis=1)[np.arange(len(y)), codes],
+            weights=weight,
+        )
+
+    peers = {
+        name: fit(lib.LogisticRegression(C=np.inf, tol=1e-8, max_iter=1000))
+        for name, (lib, _) in LIBRARIES.items()
+    }
+    peers["scikit-learn Newton"] = fit(
+        linear_model.LogisticRegression(C=np.inf, tol=1e-8, solver="newton-cholesky")
+    )
+    if len(labels) == 2:
+        peers["glum"] = fit(
+            glum.GeneralizedLinearRegressor(
+                family="binomial", alpha=0, gradient_tol=1e-8
+            ),
+            codes,
+        )
+        if weight is None:
+            ones = _with_ones(x)
+            peers["statsmodels"] = lambda: (
+                sm.Logit(codes, ones).fit(disp=False, tol=1e-8).params
+            )
+
+    def check(ours, theirs):
+        # Under separation there is no minimum to be nearer to.
+        if not model.separation_:
+            no_worse(loss(ours), loss(theirs))
+
+    model, (rows, columns) = od.Logistic(), x.shape
+    pairs = len(labels) * (len(labels) - 1) / 2
+    return Race(
+        fit(model),
+        peers,
+        check,
+        8 * rows * columns,
+        pairs * rows * columns**2,
+        fit_memory(x),
+    )
+
+
+def discriminant(kind, x, y, predict=False):
+    """Fitting, or with `predict` the probabilities of the training rows."""
+    if kind == "LDA":
+        ours, solvers = od.LDA, ("lsqr", "eigen", "svd")
+        theirs = discriminant_analysis.LinearDiscriminantAnalysis
+    else:
+        ours, solvers = od.QDA, ("eigen", "svd")
+        theirs = discriminant_analysis.QuadraticDiscriminantAnalysis
+
+    def runner(model):
+        if predict:
+            model.fit(x, y)
+            return lambda: (model.predict_proba(x), model)[1]
+        return lambda: model.fit(x, y)
+
+    def check(_, peer):
+        # The peers' divisors differ from ours, and by solver, by K in n.
+        exact = [
+            ours(mle=mle).fit(x, y).predict_proba(x[:1000]) for mle in (True, False)
+        ]
+        gap = min(np.abs(p - peer.predict_proba(x[:1000])).max() for p in exact)
+        assert gap < (1e-2 if x.dtype == np.float32 else 1e-7), (
+            f"probabilities differ by {gap:.1e}"
+        )
+
+    (rows, columns), classes = x.shape, len(np.unique(y))
+    operations = (
+        rows
+        * columns
+        * (columns if not predict else classes * (2 if kind == "LDA" else columns))
+    )
+    peers = {
+        f"scikit-learn {solver}": runner(theirs(solver=solver)) for solver in solvers
+    }
+    return Race(
+        runner(ours()),
+        peers,
+        check,
+        8 * rows * columns,
+        operations,
+        None if predict else fit_memory(x),
+    )
+
+
+def neighbours(x, queries, k=10):
+    """Build and query. The answer is each query's k rows."""
+    y = np.arange(len(x)) % 2
+
+    def estimator(model):
+        return lambda: model.fit(x, y).kneighbors(queries)[1]
+
+    def with_faiss():
+        index = faiss.IndexFlatL2(x.shape[1])
+        index.add(np.asarray(x, np.float32))
+        return index.search(np.asarray(queries, np.float32), k)[1]
+
+    def check(ours, theirs):
+        def squares(rows):
+            rows = rows.reshape(len(queries), k)[:500].astype(np.int64)
+            return np.sort(
+                ((dense(x[rows]) - dense(queries[:500, None])) ** 2).sum(axis=2)
+            )
+
+        assert (squares(ours) <= squares(theirs) * (1 + 1e-12)).all(), (
+            "the peer found nearer rows"
+        )
+
+    # Trees in many columns, and products on many rows, would take minutes.
+    trees, products = x.shape[1] <= 12, x.shape[1] > 5 or len(x) * len(queries) < 1e10
+    peers = {
+        name: estimator(lib.KNeighborsClassifier(k, n_jobs=-1))
+        for name, (_, lib) in LIBRARIES.items()
+    }
+    if trees:
+        peers["pykdtree"] = lambda: KDTree(x).query(queries, k)[1]
+        peers["cKDTree"] = lambda: cKDTree(x, balanced_tree=False).query(
+            queries, k, workers=-1
+        )[1]
+    if products:
+        peers["faiss"] = with_faiss
+    # The search may hold one more copy of the rows, and its answer.
+    memory = 8 * x.size + 16 * k * len(queries) + 100e6
+    return Race(
+        estimator(od.KNNClassifier(k)),
+        peers,
+        check,
+        8 * (x.size + queries.size),
+        memory_limit=memory,
+    )
