@@ -120,6 +120,7 @@ def test_zero_one_loss_splits_as_stated():
         ("cubic", "least-squares", {}, LinearRegression(), {"dimensions": 50}),
         ("cubic", "knn", {"k": 3}, KNeighborsRegressor(3), {}),
         ("cubic", "knn", {"k": 3}, KNeighborsRegressor(3), {"points": 30}),
+        ("linear", "knn", {}, KNeighborsRegressor(1), {"points": 30, "noise": 0}),
         ("mixture", "knn", {"k": 5}, KNeighborsClassifier(5), {}),
         ("mixture", "knn", {"k": 7}, KNeighborsClassifier(7), {"loss": {1: 3}}),
         (

@@ -1,5 +1,6 @@
 """`oddsmith lab`: simulations with a known truth, and the same questions of a table."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -187,6 +188,14 @@ def formulas(
         ),
         as_json,
     )
+
+
+@app.command()
+def figures(
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write into.")],
+) -> None:
+    """Draw the figures as PNG, with a page that explains each."""
+    print(od.lab.figures(out))
 
 
 def _show(result: Any, as_json: bool) -> None:

@@ -1,5 +1,9 @@
 """The lab: populations with a known truth, bias and variance, and dimension."""
 
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 from ..workflow.dimension import DimensionCheck, dimension_check
 from .checks import (
     ClosedForms,
@@ -36,6 +40,9 @@ from .resampling import bootstrap
 from .results import BiasVariance, Bootstrap, Sweep
 from .simulated import Simulated
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 __all__ = [
     "BiasVariance",
     "Bootstrap",
@@ -52,6 +59,8 @@ __all__ = [
     "closed_forms",
     "cubic",
     "dimension_check",
+    "figure",
+    "figures",
     "from_function",
     "from_probabilities",
     "gaussian",
@@ -73,3 +82,17 @@ __all__ = [
     "simulate_parameter_counts",
     "sweep",
 ]
+
+
+def figure(name: str) -> "Figure":
+    """One of the lab's figures, such as "error-against-k", to restyle or save."""
+    from . import gallery  # Matplotlib is slow to import
+
+    return gallery.draw(name).figure
+
+
+def figures(out: str | os.PathLike[str]) -> Path:
+    """Write every figure as PNG into the folder, and return the page about them."""
+    from . import gallery
+
+    return gallery.write(out)

@@ -156,7 +156,7 @@ def _run(
         return np.asarray(sum(loss.tally(experiment(stream, n)) for n in batches))
 
     tallies = []
-    waves = threads.spans(len(groups), 4 * threads.thread_count())
+    waves = threads.spans(len(groups), threads.thread_count())
     for wave in tracked(waves, "Fitting to each training set"):
         tallies += threads.each(summarise, groups[wave])
     return np.array(sizes, float), np.array(tallies)

@@ -82,10 +82,10 @@ class Named:
         if self.costs is None:
             fit = _FITS[self.name](Rows(x, y), self.names, **self.options)
             return np.asarray(fit.predict(at))
-        return self.costs.decide(self._probabilities(x, y, at))
+        return self.costs.decide(self.probabilities(x, y, at))
 
-    def _probabilities(self, x: Floats, y: Ints, at: Floats) -> Floats:
-        """A small sample may lack a class, which then has no probability."""
+    def probabilities(self, x: Floats, y: Ints, at: Floats) -> Floats:
+        """(K, points). A class that a small sample lacks gets 0."""
         out = np.zeros((len(self.names.classes), len(at)))
         seen = np.bincount(y, minlength=len(out)) > 0
         if seen.sum() == 1:

@@ -304,4 +304,4 @@ def _returned(values: Any, shape: tuple[int, ...], who: str) -> Floats:
             f"{who} gave {found} for {shape[0]:,} rows. It must give finite numbers "
             f"of shape {shape}."
         )
-    return array
+    return np.ascontiguousarray(array)  # it may be a column of x, which kernels refuse
