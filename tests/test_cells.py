@@ -36,6 +36,7 @@ def labels(found):
         (["1,234.5", "2,000", "12,34,567"], [1234.5, 2000, 1234567]),
         (["1.234,5", "2.000", "0,25"], [1234.5, 2000, 0.25]),
         (["1\u00a0234,5", "2\u202f000", "1'000"], [1234.5, 2000, 1000]),
+        (["5%", "12.5 %", "0"], [0.05, 0.125, 0]),
         (["1.234", "5.678"], [1.234, 5.678]),
         (["−1.5", "１２.５", "(2.5)", "3.5-"], [-1.5, 12.5, -2.5, -3.5]),
         (["$1,200.50", "-$3", "($4)"], [1200.5, -3, -4]),
@@ -52,7 +53,7 @@ def test_numbers_as_people_write_them(words, numbers):
         (["1", "2", "3x"], 'row 3 of the data, "x" holds "3x", which is not a number'),
         (["1.5", "2.5", "3,5"], 'holds "3,5", but the decimal mark'),
         (["1,234", "5,678"], "could mark decimals or thousands.*decimal=,"),
-        (["5%", "10%"], "is a percentage"),
+        (["5%", "10"], "have no % sign"),
         (["$1", "$2", "3", "4", "5", "€3"], "not a number"),
         (["<5"] * 40 + [str(n) for n in range(5, 20)], 'holds "<5"'),
         (["01/02/2024", "03/04/2024"], "either way round.*dates=day-first"),
@@ -65,6 +66,11 @@ def test_numbers_as_people_write_them(words, numbers):
 def test_a_doubtful_cell_is_refused_by_name(words, message):
     with pytest.raises(od.InputError, match=message):
         learned(words)
+
+
+@pytest.mark.parametrize(("word", "value"), [("5%", 0.05), ("(2)", -2), ("1,2", 1.2)])
+def test_a_reading_that_could_surprise_is_noted(word, value):
+    assert learned([word]).notes == (f'In "x", "{word}" was read as {value}.',)
 
 
 def test_options_settle_numbers():
@@ -142,6 +148,12 @@ def test_na_among_text_is_a_category_unless_declared_missing():
     assert labels(found) == ["EU", "NA"]
     assert "missing=NA" in found.notes[0]
     assert labels(learned(["EU", "NA"], missing="NA")) == ["EU", None]
+
+
+def test_a_doubtful_class_is_also_a_warning():
+    data = {"y": ["Yes", "No", "yes ", "No", "Yes"], "x": [1, 2, 3, 4, 6]}
+    with pytest.warns(od.OddsmithWarning, match='"yes" with "Yes"'):
+        assert od.fit("y ~ x", data).classes == ["No", "Yes"]
 
 
 def test_codes_keep_their_spelling():

@@ -160,8 +160,14 @@ def test_a_glob_joins_files_by_column_name():
         content("part*")
 
 
-def test_a_name_with_brackets_is_not_a_glob():
-    assert content(saved(CLEAN, "t[1].csv")) == TRUTH
+@pytest.mark.parametrize("name", ["t[1].csv", "~draft.csv"])
+def test_signs_in_a_file_name_mean_nothing(name):
+    assert content(saved(CLEAN, name)) == TRUTH
+
+
+def test_signs_in_a_column_name_mean_nothing():
+    found = content(saved("^a$,*\n1,b\n,\n4,c\n"), ["^a$", "*"])
+    assert found == {"^a$": [1, 4], "*": ["b", "c"]}
 
 
 @pytest.mark.parametrize(
@@ -201,7 +207,8 @@ def test_a_repeated_name_matters_only_if_it_is_used():
 
 @pytest.mark.parametrize("before", [3, 400])
 @pytest.mark.parametrize("lines", ["1,2\n", "1,2,3,4\n", "1,2,3,\n", "1,2\n1,2,3,4\n"])
-def test_a_ragged_line_is_refused_though_the_used_columns_are_filled(before, lines):
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x + z"])
+def test_a_ragged_line_is_refused_whichever_columns_are_used(before, lines, formula):
     path = saved("y,x,z\n" + "1,2,3\n" * before + lines + "4,5,6\n")
     with pytest.raises(
         od.InputError, match=f"line {before + 2} of t.csv, the line has"
@@ -227,10 +234,27 @@ def test_what_comes_late_in_a_long_file_is_read_like_the_rest():
     table = read(saved(body + "0.5,NA\n"), ["x"])
     assert (table.frame.schema, table.frame["x"][-1]) == ({"x": pl.Float64}, 0.5)
     assert np.isnan(content("t.csv", ["y"])["y"][-1])
+    with pytest.raises(od.InputError, match=f"line {LONG + 2:,} of t.csv, the line"):
+        od.fit("y ~ x", saved(body + "1,2,3\n" + body[4:]))
     with pytest.raises(
         od.InputError, match=f'line {LONG + 2:,} of t.csv, "x" holds "1O"'
     ):
         content(saved(body + "1O,2\n"), ["x"])
+
+
+@pytest.mark.parametrize(
+    ("text", "last"),
+    [
+        ("x;k\n" + "0,5;a\n" * 300 + "1.234,5;a\n", 1234.5),
+        ("x;k\n" + "0,5;a\n" * 300 + "1,234;a\n", 1.234),
+        ("x,k\n" + "0.5,a\n" * 300 + "null,a\n", np.nan),
+    ],
+    ids=["grouped", "three decimals", "missing"],
+)
+def test_a_long_column_of_text_numbers(text, last):
+    np.testing.assert_array_equal(
+        content(saved(text), ["x"])["x"], [0.5] * 300 + [last]
+    )
 
 
 def test_a_row_of_totals_is_left_out_with_a_note():

@@ -301,7 +301,7 @@ def _known_labels(table: Table, column: _Words, known: tuple[Label, ...]) -> Lab
 
 
 def _column(table: Table, name: str) -> pl.Series:
-    series = table.frame.get_column(name)
+    series = table.frame.get_column(name).alias("")  # Polars takes ^a$ for a pattern
     if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Binary):
         raise InputError(
             f'"{name}" holds values of type {series.dtype}. Use a column with one '
@@ -329,12 +329,9 @@ def _floats(series: pl.Series, table: Table, *, categorical: bool) -> Floats:
     # By way of its digits, 0.1 is the same category in any precision.
     if series.dtype.is_decimal() or (categorical and series.dtype == pl.Float32):
         series = series.cast(pl.String)
-    series = series if series.dtype == pl.Float64 else series.cast(pl.Float64)
-    if series.n_chunks() > 1:
-        # NumPy asks for large pages, which makes its copy the faster one.
-        values = np.concatenate([chunk.to_numpy() for chunk in series.get_chunks()])
-    else:
-        values = series.to_numpy()
+    values = (
+        series if series.dtype == pl.Float64 else series.cast(pl.Float64)
+    ).to_numpy()
     if codes := [w for w in table.options.missing if numerals.PLAIN.fullmatch(w)]:
         return np.where(np.isin(values, np.array(codes, float)), np.nan, values)
     return values
@@ -354,12 +351,13 @@ def _words(series: pl.Series, table: Table) -> _Words:
     if len(series) <= _FEW_ROWS:
         raw, positions = series.to_list(), np.arange(len(series))
     else:
+        distinct = series.unique().drop_nulls()
         if not isinstance(kind := series.dtype, pl.Enum):
-            series = series.cast(kind := pl.Enum(series.unique().drop_nulls()))
+            series = series.cast(kind := pl.Enum(distinct))
         raw = [*kind.categories, None]
         physical = series.to_physical().cast(pl.UInt32)
         positions = physical.fill_null(len(raw) - 1).to_numpy()
-        if len(series.unique().drop_nulls()) < len(raw) - 1:  # an Enum's unused words
+        if len(distinct) < len(raw) - 1:  # an Enum's unused words
             used = np.bincount(positions, minlength=len(raw))
             raw = [word if n else None for word, n in zip(raw, used, strict=True)]
     tidy = [cleaned(text(word)) if word else "" for word in raw]

@@ -5,6 +5,7 @@ numbers where it can. A file with ragged lines, stray quotes or old Mac line end
 goes through Python's `csv`, which is slower but says where each record stands.
 """
 
+import contextlib
 import csv
 import io
 import itertools
@@ -17,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from ..compute.jit import Ints
 from ..errors import InputError, counted
 from . import numerals, records
 from .layout import (
@@ -152,7 +154,9 @@ def _layout(
     options: ReadOptions,
     origin: str,
 ) -> _Layout:
-    padded = separator == " " or f'{separator} "' in head
+    padded = separator == " " or bool(
+        re.search(f'{re.escape(separator)} +"(?!")', head)
+    )
     start = options.header or 1
     found = list(
         itertools.islice(
@@ -197,9 +201,25 @@ def _read_regular(
 ) -> Table | None:
     """Through Polars, from the byte `offset`. None if the file is not regular."""
     width = layout.width()
-    octets = np.frombuffer(source.content, np.uint8)[offset:]
+    frame = _parse(source, layout, chosen, numeric) if chosen else None
+    if frame is None:
+        return None
+    content, first = source.content, layout.header.last + 1
+    # With every column read, Polars refuses a long line and a short one ends in null.
+    if (
+        frame.width == width > 1
+        and frame.height
+        and not (frame.to_series(-1).has_nulls() or content.find(b'"', offset) >= 0)
+    ):
+        line = content[content.rfind(b"\n", 0, len(content) - 1) + 1 :].decode()
+        if not blank(final := line.split(layout.separator)):
+            return _table(
+                source, layout, frame, range(first, first + frame.height), final
+            )
+
+    octets = np.frombuffer(content, np.uint8)[offset:]
     found = records.survey(octets, layout.separator, width)
-    if found is None or not chosen:
+    if found is None or frame.height != len(found.ends):
         return None
     ends = found.ends
 
@@ -210,17 +230,10 @@ def _read_regular(
 
     if not all(blank(cells(row)) for row in found.odd):
         return None
-    frame = _parse(source, layout, width, chosen, numeric)
-    if frame is None and numeric:  # a later cell is no plain number: `cells` judges it
-        frame = _parse(source, layout, width, chosen, {})
-    if frame is None or frame.height != len(ends):
-        return None
-
     empty = found.odd.tolist()
     if all(series.has_nulls() for series in frame):
-        void = frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
-        empty = sorted({*empty, *(r for r in void.arg_true() if blank(cells(r)))})
-    first = layout.header.last + 1
+        void = np.flatnonzero(frame.select(pl.all_horizontal(pl.all().is_null())))
+        empty = sorted({*empty, *(row for row in void if blank(cells(row)))})
     numbers: Any = range(first, first + frame.height)
     if found.inner_breaks.size:
         numbers = np.arange(first, numbers.stop)
@@ -235,45 +248,51 @@ def _read_regular(
         filled = np.ones(frame.height, bool)
         filled[empty] = False
         frame, numbers = frame.filter(filled), np.asarray(numbers)[filled]
-    total = last > 0 and is_total(cells(last), layout.sample[: frame.height - 1])
-    return Table(
-        frame,
-        frame.height,
-        source.name,
-        (Part(source.name, "line", numbers),),
-        totals=(frame.height - 1,) * total,
-        skipped=len(empty),
-    )
+    table = _table(source, layout, frame, numbers, cells(last) if frame.height else [])
+    return replace(table, skipped=len(empty))
+
+
+def _table(
+    source: Source,
+    layout: _Layout,
+    frame: pl.DataFrame,
+    numbers: range | Ints,
+    final: Row,
+) -> Table:
+    """`numbers` are the rows' lines, and `final` is the last row with all its cells."""
+    rows = len(numbers)
+    total = is_total(final, layout.sample[: max(rows - 1, 0)])
+    parts = (Part(source.name, "line", numbers),)
+    return Table(frame, rows, source.name, parts, totals=(rows - 1,) * total)
 
 
 def _parse(
-    source: Source,
-    layout: _Layout,
-    width: int,
-    chosen: dict[str, int],
-    numeric: dict[str, str],
+    source: Source, layout: _Layout, chosen: dict[str, int], numeric: dict[str, str]
 ) -> pl.DataFrame | None:
-    floats = {chosen[name] for name in numeric}
-    missing = {str(chosen[name]): word for name, word in numeric.items() if word}
-    try:
-        return (
-            pl.scan_csv(
-                source.for_polars,
-                has_header=False,
-                separator=layout.separator,
-                skip_lines=layout.header.last,
-                schema={
-                    str(at): pl.Float64 if at in floats else pl.String
-                    for at in range(width)
-                },
-                null_values=missing or None,
-                glob=False,
-            )
-            .select(pl.nth(at).alias(name) for name, at in chosen.items())
-            .collect()
+    """If a later cell is neither a number nor NA, `cells` gets the text to judge."""
+    attempts = [numeric]
+    if numeric:
+        attempts += [{name: word or "NA" for name, word in numeric.items()}, {}]
+    for attempt in attempts:
+        schema: dict[str, Any] = dict.fromkeys(
+            map(str, range(layout.width())), pl.String
         )
-    except pl.exceptions.PolarsError:
-        return None
+        schema |= {str(chosen[name]): pl.Float64 for name in attempt}
+        missing = {str(chosen[name]): word for name, word in attempt.items() if word}
+        scan = pl.scan_csv(
+            source.for_polars,
+            has_header=False,
+            separator=layout.separator,
+            skip_lines=layout.header.last,
+            schema=schema,
+            null_values=missing or None,
+            glob=False,
+        )
+        with contextlib.suppress(pl.exceptions.PolarsError):
+            return scan.select(
+                pl.nth(at).alias(n) for n, at in chosen.items()
+            ).collect()
+    return None
 
 
 def _read_irregular(
@@ -319,19 +338,11 @@ def _read_irregular(
             f"At line {done + 1:,} of {source.name}, a quote opens and is not closed "
             'at the end of its cell. Close it, and write a quote within quotes as "".'
         )
-    rows = len(numbers)
     frame = pl.DataFrame(
         {name: pl.Series(columns[at], dtype=pl.String) for name, at in chosen.items()}
     )
-    return Table(
-        frame,
-        rows,
-        source.name,
-        (Part(source.name, "line", np.array(numbers, np.int64)),),
-        ragged=ragged,
-        totals=(rows - 1,) * is_total(final, layout.sample[: max(rows - 1, 0)]),
-        skipped=skipped,
-    )
+    table = _table(source, layout, frame, np.array(numbers, np.int64), final)
+    return replace(table, ragged=ragged, skipped=skipped)
 
 
 def _closed(lines: list[str], layout: _Layout) -> bool:

@@ -107,6 +107,7 @@ def _from_mapping(
     for name, at in _choose(data, selection).items():
         value = values[at]
         if not _is_column(value):
+            value = value[()] if isinstance(value, np.ndarray) else value
             columns.append(series_of(name, [value] * rows))
             continue
         if isinstance(value, pl.Series):

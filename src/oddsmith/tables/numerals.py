@@ -72,17 +72,21 @@ def read(
     """Read one column's distinct `words`. `habit` is the training data's mark."""
     cells = _bare(pl.Series(words, dtype=pl.String))
     debits = cells.str.contains(_DEBIT).to_numpy()
-    if debits.any():
-        cells = cells.str.replace(_DEBIT, "-${1}${2}")
+    shares = cells.str.ends_with("%").to_numpy()
+    if not (debits | shares).any():
+        return _by_marks(words, cells, counts, options, lean, habit)
+    cells = cells.str.replace(" ?%$", "").str.replace(_DEBIT, "-${1}${2}")
     found = _by_marks(words, cells, counts, options, lean, habit)
-    if (owed := np.flatnonzero(debits & ~np.isnan(found.values))).size:
-        guess = f'"{words[owed[0]]}" was read as {found.values[owed[0]]:.10g}.'
-        found = found._replace(guess=found.guess or guess)
-    # Whether 5% is 5 or 0.05 in other files is for the user to say.
-    shares = cells.str.contains(r"^[-+]?[0-9][0-9.,]* ?%$").to_numpy()
-    why = "which is a percentage. Write it as a plain number, here and in new data"
-    doubts = found.doubts | dict.fromkeys(np.flatnonzero(shares).tolist(), why)
-    return found._replace(alike=found.alike | shares, doubts=doubts)
+    values, doubts = found.values / np.where(shares, 100, 1), found.doubts
+    shares = shares & found.alike
+    if (values[found.alike & ~shares] != 0).any():  # next to 5%, is 7 seven or 700%?
+        values[shares] = np.nan
+        why = "but other numbers in its column have no % sign"
+        doubts = doubts | dict.fromkeys(np.flatnonzero(shares).tolist(), why)
+    guess = found.guess
+    for at in np.flatnonzero((debits | shares) & (np.abs(values) > 0))[:1]:
+        guess = f'"{words[at]}" was read as {values[at]:.10g}. {guess or ""}'.strip()
+    return Numerals(values, found.alike, doubts, found.mark, guess)
 
 
 def read_plain(
@@ -125,6 +129,9 @@ def _by_marks(
     doubts = dict.fromkeys(np.flatnonzero(only[_OTHER[mark or "."]]).tolist(), why)
 
     guess = None
+    if own == mark == "," != habit and lean > -2 and not options.decimal_mark:
+        at = int(only[","].argmax())  # where commas separate, 1,2 may be a list
+        guess = f'"{words[at]}" was read as {values[at]:.10g}.'
     two_ways = fits["."] & fits[","] & (by_mark["."] != by_mark[","])
     for sign in ".," if two_ways.any() and not options.decimal_mark else "":
         signed = cells.str.contains(sign, literal=True).to_numpy()

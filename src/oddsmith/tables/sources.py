@@ -4,6 +4,7 @@ import glob
 import gzip
 import math
 import mmap
+import os
 import sys
 import zlib
 from dataclasses import dataclass
@@ -32,9 +33,18 @@ class Source:
         return self.path or bytes(self.content)
 
 
+def as_path(name: str | os.PathLike[str]) -> Path:
+    """With ~ for the home folder. `Path.expanduser` would fail on "~draft.csv"."""
+    return Path(os.path.expanduser(name))  # noqa: PTH111
+
+
 def expand(name: str) -> list[str]:
     """The files that a name stands for. One that exists is never taken as a glob."""
-    path = Path(name).expanduser()
+    if not name or "\n" in name or "\0" in name:
+        raise InputError(
+            f"{name[:40]!r} is not a path. Give a file's name, or a table."
+        )
+    path = as_path(name)
     if not any(sign in name for sign in "*?[") or path.exists():
         return [name]
     found = glob.glob(str(path), recursive=True)  # noqa: PTH207 (may be absolute)
@@ -111,7 +121,7 @@ def _open(name: str) -> Source:
             )
         folder = resources.files(__package__) / "examples"
         return Source(name, (folder / f"{example}.csv").read_bytes())
-    path = Path(name).expanduser()
+    path = as_path(name)
     with path.open("rb") as file:
         if path.stat().st_size < _MAP_FROM:  # as is a pipe's
             return Source(name, file.read())

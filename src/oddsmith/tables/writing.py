@@ -16,6 +16,7 @@ import polars as pl
 
 from ..errors import InputError
 from .numerals import PLAIN
+from .sources import as_path
 
 _SLICE_ROWS = 100_000  # between which Ctrl-C and a closed pipe are noticed
 _SHEET_ROWS = 1_048_575  # below the header
@@ -29,7 +30,7 @@ _HARMLESS = rf"^ *(?:{PLAIN.pattern}|-?[0-9][0-9.,]*|[-+]+) *$"
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A temporary path that takes the place of `path` once it is written."""
-    given = Path(path).expanduser()
+    given = as_path(path)
     target = given.resolve()
     partial = target.parent / f".{target.name[:40]}.{uuid.uuid4().hex[:8]}"
     try:

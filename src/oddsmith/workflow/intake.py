@@ -67,6 +67,7 @@ class Problems:
                 f"{share} cannot be scored. The first is {first}. Correct or remove "
                 "them."
             )
+        outcome = outcome.replace("are ", "is ", 1) if bad.size == 1 else outcome
         warn(
             message
             := f"{share} could not be scored and {outcome}. The first is {first}."

@@ -11,7 +11,7 @@ from ..compute.blocks import FLOAT32_ROUNDING
 from ..compute.jit import Bools, Floats, Ints
 from ..decisions.labels import position, text
 from ..decisions.prior import shares
-from ..errors import InputError, counted, listed
+from ..errors import InputError, counted, listed, warn
 from ..methods import options
 from ..tables import cells
 from ..tables.columns import Columns, Labels, Values, missing
@@ -126,6 +126,10 @@ def prepare(
     roles |= dict.fromkeys(computed, "number")
     learned = {name: cells.learn(table, name, roles[name]) for name in names}
     columns = {name: found.values for name, found in learned.items()}
+    for name in parsed.target.columns:
+        if learned[name].kind == "text":  # a stray NA or spelling changes the classes
+            for note in learned[name].notes:
+                warn(note)
     kept, notes = _usable_rows(table, columns, weights)
     if len(kept) < table.rows:
         columns = {name: values[kept] for name, values in columns.items()}
