@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from .estimators.linear import IndicatorRegression, LeastSquares, Logistic
     from .estimators.naive_bayes import NaiveBayes
     from .estimators.neighbours import KNNClassifier, KNNRegressor
+    from .estimators.quantile import QuantileRegression
     from .tables.table import ReadOptions
+    from .workflow import plot
     from .workflow.comparison import Comparison, compare
     from .workflow.evaluation import Evaluation
     from .workflow.fitting import fit
@@ -28,6 +30,7 @@ _HOMES = {
     "estimators.linear": ("IndicatorRegression", "LeastSquares", "Logistic"),
     "estimators.naive_bayes": ("NaiveBayes",),
     "estimators.neighbours": ("KNNClassifier", "KNNRegressor"),
+    "estimators.quantile": ("QuantileRegression",),
     "tables.table": ("ReadOptions",),
     "workflow.comparison": ("Comparison", "compare"),
     "workflow.metrics": ("Confusion", "Roc", "compare_roc", "confusion", "roc"),
@@ -52,6 +55,7 @@ __all__ = [
     "Model",
     "NaiveBayes",
     "OddsmithWarning",
+    "QuantileRegression",
     "ReadOptions",
     "Roc",
     "compare",
@@ -60,6 +64,7 @@ __all__ = [
     "fit",
     "lab",
     "load",
+    "plot",
     "roc",
 ]
 __version__ = "0.1.0"
@@ -68,6 +73,8 @@ __version__ = "0.1.0"
 def __getattr__(name: str) -> Any:
     if name == "lab":
         return importlib.import_module(f"{__name__}.lab")
+    if name == "plot":
+        return importlib.import_module(f"{__name__}.workflow.plot")
     for module, names in _HOMES.items():
         if name in names:
             value = globals()[name] = getattr(

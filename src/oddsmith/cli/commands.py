@@ -1,6 +1,7 @@
 """The commands."""
 
 import json
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -108,13 +109,14 @@ def compare(
     option: o.MethodOption = None,
     read: o.Read = None,
     save: o.Save = None,
+    report: o.Report = None,
     as_json: o.Json = False,
 ) -> None:
     """Cross-validate the methods, and rank them by expected cost."""
-    o.check_outputs([data, loss, test], save)
+    o.check_outputs([data, loss, test], save, report)
     methods = [name.strip() for names in method or () for name in names.split(",")]
     result = od.compare(formula, data, methods or None, **o.keywords(context.params))
-    _deliver(result, result.best, save, as_json)
+    _deliver(result, result.best, save, report, as_json)
 
 
 @app.command()
@@ -145,12 +147,13 @@ def fit(
     option: o.MethodOption = None,
     read: o.Read = None,
     save: o.Save = None,
+    report: o.Report = None,
     as_json: o.Json = False,
 ) -> None:
     """Fit one method, and print its summary."""
-    o.check_outputs([data, loss], save)
+    o.check_outputs([data, loss], save, report)
     model = od.fit(formula, data, method, **o.keywords(context.params))
-    _deliver(model, model, save, as_json)
+    _deliver(model, model, save, report, as_json)
 
 
 @app.command()
@@ -221,11 +224,21 @@ def explain(
     show(od.load(model).explain(term), as_json)
 
 
-def _deliver(result: Any, model: "od.Model", save: Path | None, as_json: bool) -> None:
-    # Saved first, so that a closed pipe cannot lose the model.
+def _deliver(
+    result: Any,
+    model: "od.Model",
+    save: Path | None,
+    report: Path | None,
+    as_json: bool,
+) -> None:
+    # Files are written first, so that a closed pipe cannot lose them.
     if save:
         model.save(save)
+    if report:
+        result.report(report, command=shlex.join(["oddsmith", *sys.argv[1:]]))
     show(result, as_json)
+    sys.stdout.flush()
     if save:
-        sys.stdout.flush()
         tell(f"Saved the model to {save}.")
+    if report:
+        tell(f"Wrote the report to {report}.")

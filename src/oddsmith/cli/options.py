@@ -85,6 +85,9 @@ MethodOption = Annotated[
 Save = Annotated[
     Path | None, Option(metavar="MODEL", help="Save the model to this file.")
 ]
+Report = Annotated[
+    Path | None, Option(metavar="FILE", help="Write a report, as one HTML file.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON, for programs.")]
 Read = Annotated[
     list[str] | None,

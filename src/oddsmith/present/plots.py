@@ -9,7 +9,13 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
-from matplotlib.ticker import NullLocator, PercentFormatter, StrMethodFormatter
+from matplotlib.ticker import (
+    LogLocator,
+    MaxNLocator,
+    NullLocator,
+    PercentFormatter,
+    StrMethodFormatter,
+)
 
 from ..compute.jit import Floats, Ints
 from ..decisions.intervals import Estimate
@@ -20,6 +26,7 @@ Curves = Mapping[str, tuple[Floats, Floats]]  # x and y, by the label in the leg
 Point = tuple[float, float]
 
 _MOST_ENTRIES = 12  # a longer legend would hide the plot
+_LARGEST_RATIO = 1e30  # one beyond this may be infinite, and is drawn here
 _SERIES = "series"  # marks the curves, so that a second call takes the next colours
 
 
@@ -62,9 +69,11 @@ def roc(ax: Axes | None, lines: Curves, rule: Point | None = None) -> Axes:
 
 def precision_recall(ax: Axes | None, lines: Curves) -> Axes:
     """Precision against recall."""
-    return _shares(
-        curves(ax, lines, "Cases found (recall)", "Alarms that are right (precision)")
-    )
+    ax = curves(ax, lines, "Cases found (recall)", "Alarms that are right (precision)")
+    # Precision is not linear between thresholds. Steps enclose the average precision.
+    for line in ax.lines[-len(lines) :]:
+        line.set_drawstyle("steps-pre")
+    return _shares(ax)
 
 
 def calibration(
@@ -145,9 +154,36 @@ def intervals(
     ax.scatter(value, rows, s=34, c=colours, zorder=3)
     if reference is not None:
         ax.axvline(reference, color=style.MUTED, linestyle="--", linewidth=1)
-    ax.locator_params(axis="x", nbins=5)
+    if ax.get_xscale() == "linear":
+        ax.locator_params(axis="x", nbins=5)
     style.name_rows(ax, labels)
     style.name_axes(ax, name)
+    return ax
+
+
+def ratios(
+    ax: Axes | None,
+    labels: Sequence[str],
+    estimates: Sequence[Estimate],
+    name: str,
+    *,
+    strong: Sequence[bool],
+    reference: float = 1,
+) -> Axes:
+    """As `intervals`, on a scale where a half and a double are equally far from 1."""
+    within = np.clip(estimates, 1 / _LARGEST_RATIO, _LARGEST_RATIO)
+    ax = style.axes(ax)
+    ax.set_xscale("log")
+    rows = [Estimate(*row) for row in within]
+    intervals(ax, labels, rows, name, strong=strong, reference=reference)
+    low, high = ax.get_xlim()
+    if high / low < 6:
+        ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    else:
+        steps = (1, 2, 5) if high / low < 100 else (1,)
+        ax.xaxis.set_major_locator(LogLocator(subs=steps, numticks=5))
+    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    ax.xaxis.set_minor_locator(NullLocator())
     return ax
 
 
@@ -176,7 +212,7 @@ def classes(
         dots.set_zorder(3 - own.mean())  # a rare class lies on top
         entries.append((dots, labels[code]))
     style.name_axes(ax, *names)
-    style.legend(ax, entries if len(entries) <= _MOST_ENTRIES else [])
+    style.legend(ax, entries if len(entries) <= _MOST_ENTRIES else [], "above")
     return ax
 
 
@@ -206,7 +242,7 @@ def regions(
         ax.contourf(x, y, 1.0 * (code == k), [0.5, 1.5], colors=[colour], alpha=0.16)
         entries.append((Patch(color=colour, alpha=0.25, linewidth=0), labels[k]))
     ax.grid(False)
-    style.legend(ax, entries if len(entries) <= _MOST_ENTRIES // 2 else [])
+    style.legend(ax, entries if len(entries) <= _MOST_ENTRIES // 2 else [], "above")
     return ax
 
 

@@ -93,25 +93,41 @@ def name_rows(ax: Axes, labels: Sequence[str]) -> None:
 def legend(
     ax: Axes, entries: Sequence[tuple[Artist, str]], where: str = "best"
 ) -> None:
-    """Add to the legend, so that several calls can share one axes."""
+    """Add to the legend, so that several calls can share one axes.
+
+    `where` is one of Matplotlib's places, or "above" for a plot with no empty corner.
+    """
     known: list[tuple[Any, str]] = []
     if before := ax.get_legend():
         texts = (text.get_text() for text in before.get_texts())
         known += zip(before.legend_handles, texts, strict=True)
-    for artist, label in entries:
-        if label and shortened(label, 36) not in (name for _, name in known):
-            known.append((artist, shortened(label, 36)))
+    most = 26 if where == "above" else 36
+    earlier = {label for _, label in known}
+    known += [
+        (artist, name)
+        for artist, label in entries
+        if (name := shortened(label, most)) and name not in earlier
+    ]
     if not known:
         return
+    place: dict[str, Any] = {"loc": where}
+    if where == "above":
+        wide = sum(cell_len(label) + 5 for _, label in known) > 58
+        columns = 2 if wide else len(known)
+        place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": columns}
     # Matplotlib drops a label that starts with "_", so the words go in afterwards.
     box = ax.legend(
         [artist for artist, _ in known],
         ["-"] * len(known),
-        loc=where,  # type: ignore[call-overload]
         fontsize=8.5,
         edgecolor="none",
         framealpha=0.85,
         labelspacing=0.3,
+        columnspacing=0.8,
+        borderaxespad=0.2,
+        handlelength=1.5,
+        handletextpad=0.5,
+        **place,
     )
     for text, (_, label) in zip(box.get_texts(), known, strict=True):
         text.set(text=label, **plain())

@@ -1,8 +1,10 @@
 """`od.compare`: the methods side by side, on rows that they have not seen."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import functools
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,20 +16,19 @@ from ..methods.neighbours import MOST_TUNING_ROWS
 from ..present.document import Block, Grid, Heading, Paragraph, Printable, say
 from ..present.numbers import interval, number
 from ..tables.table import ReadOptions
-from . import catalogue
+from . import catalogue, origin
 from .assessment import Assessment
-from .cases import Cases
 from .dimension import remarks
 from .evaluation import Evaluation
 from .fitting import fitted
-from .folds import LEAVE_ONE_OUT, Plan, Split
+from .folds import Plan
 from .frames import Frame, as_frame, plain, records
-from .intake import take_in
 from .model import Model
 from .question import Question
 from .ranking import CONSTANT, Ranking, rank, verdict
 from .training import Request, Training, prepare
-from .validation import Entrant, Showing, validate, validate_by_row
+from .trial import Trial, try_out
+from .validation import Entrant, Showing
 
 MOST_NEIGHBOUR_ROWS = 2_000_000  # beyond this, neighbours join only if asked for
 
@@ -44,6 +45,7 @@ class Comparison(Printable):
     evaluations: dict[str, Evaluation]  # by method, of its predictions for unseen rows
     loss_by_k: Floats  # rows of k and its leave-one-out loss, averaged over the folds
     ranking: Ranking
+    _constant: str  # what the constant does, in words
     _pandas: bool
 
     @property
@@ -54,6 +56,18 @@ class Comparison(Printable):
         could not be fitted comes last, with the reason in `problem`.
         """
         return as_frame(self._columns(), self._pandas)
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        title: str | None = None,
+        command: str | None = None,
+    ) -> None:
+        """Write one offline HTML page. `command` replaces the call that it shows."""
+        from .report import write
+
+        write(self, path, title, command)
 
     def blocks(self) -> list[Block]:
         return [*self.ranking_blocks(), *self.best.blocks()]
@@ -70,16 +84,11 @@ class Comparison(Printable):
             )
             label = f"{name} *" if name == ranking.recommended else name
             rows.append([label, number(loss.value), interval(loss, 3), *versus])
-        title = (
-            "Expected cost" if question.loss and question.loss.given else "Error rate"
-        )
-        if not question.classes:
-            title = "Mean absolute error" if question.absolute else "Mean squared error"
         remarks = [
             f"{name} was left out. {why}" for name, why in self.failures.items()
         ] + self.notes
         return [
-            Heading(f"{title}, {self.scheme}"),
+            Heading(f"{loss_title(question)}, {self.scheme}"),
             Grid(
                 ["Method", "Loss", "95% interval", "Above best", "95% interval"], rows
             ),
@@ -158,6 +167,7 @@ def compare(
         test: A table to test on, in place of folds.
         options: Passed to each method that has them, such as `k` for knn.
     """
+    made = origin.of_call(compare, locals())
     request = Request(
         loss=loss,
         prior=prior,
@@ -185,60 +195,39 @@ def compare(
         if entrants is None:
             names, skipped = _default_methods(training)
             entrants = _entrants(names, options)
-        return _conclude(
-            training, entrants, plan, _try_out(training, entrants, plan, read), skipped
+        trial = try_out(training, entrants, plan, read)
+        finish, chosen, assessment = _conclude(training, entrants, plan, trial, skipped)
+        made = made._replace(comparison=finish)
+        return finish(
+            best=fitted(chosen.method, training, chosen.options, assessment, made=made)
         )
 
 
-class _Trial(NamedTuple):
-    """What came of validation. With repeats, `rows` names each row several times."""
-
-    showings: list[Showing]
-    constant: Showing
-    rows: Ints
-    tested: Cases
-    overlap: float  # Nadeau and Bengio's 1/J + n_test/n_train, over 1/J
-    notes: list[str]
-
-
-def _try_out(
-    training: Training, entrants: list[Entrant], plan: Plan, read: ReadOptions | None
-) -> _Trial:
-    cases = training.cases
-    if plan.test is not None:
-        intake = take_in(
-            plan.test, training.question, training.design, labelled=True, options=read
-        )
-        notes, rows = intake.require_rows(), np.arange(intake.cases.count)
-        split = Split(rows, np.arange(cases.count))
-        return _Trial(
-            *validate(training, entrants, [[split]], intake.cases),
-            rows,
-            intake.cases,
-            1,
-            notes,
-        )
-    if plan.folds == LEAVE_ONE_OUT:
-        return _Trial(
-            *validate_by_row(training, entrants), np.arange(cases.count), cases, 2, []
-        )
-    rounds = plan.rounds(training)
-    rows = np.concatenate([split.test for splits in rounds for split in splits])
-    overlap = 1 + len(rows) / len(rounds) / len(
-        rounds[0][-1].training_rows(cases.count)
+def cross_validated(model: Model, training: Training) -> Comparison:
+    """A fitted model's method alone, beside the constant, on shuffled folds."""
+    study, plan = (
+        model._study,
+        Plan(min(10, training.cases.count), 1, None, None, None, 0),
     )
-    return _Trial(
-        *validate(training, entrants, rounds), rows, cases.take(rows), overlap, []
-    )
+    entrants = [Entrant(model.method, study.method, study.options)]
+    trial = try_out(training, entrants, plan, None)
+    return _conclude(training, entrants, plan, trial, {})[0](best=model)
+
+
+def loss_title(question: Question) -> str:
+    if not question.classes:
+        return "Mean absolute error" if question.absolute else "Mean squared error"
+    return "Expected cost" if question.loss and question.loss.given else "Error rate"
 
 
 def _conclude(
     training: Training,
     entrants: list[Entrant],
     plan: Plan,
-    trial: _Trial,
+    trial: Trial,
     failures: dict[str, str],
-) -> Comparison:
+) -> tuple[Callable[..., Comparison], Entrant, Assessment | None]:
+    """The comparison but for its `best`, and what to make that model from."""
     question, pandas = training.question, training.index is not None
     showings = {e.label: s for e, s in zip(entrants, trial.showings, strict=True)}
     failures |= {name: s.failure for name, s in showings.items() if s.failure}
@@ -286,9 +275,10 @@ def _conclude(
         if e.label in showings
         for note in _remarks(e, showings[e.label])
     ]
-    return Comparison(
-        best=fitted(chosen.method, training, chosen.options, assessment),
-        verdict=verdict(ranking, _constant_in_words(question, first[CONSTANT].action)),
+    constant = constant_in_words(question, first[CONSTANT].action)
+    finish = functools.partial(
+        Comparison,
+        verdict=verdict(ranking, constant),
         scheme=plan.describe(tested.count),
         failures=failures,
         notes=[
@@ -302,8 +292,10 @@ def _conclude(
         },
         loss_by_k=_loss_by_k(showings.values()),
         ranking=ranking,
+        _constant=constant,
         _pandas=pandas,
     )
+    return finish, chosen, assessment
 
 
 def _dimension_remarks(
@@ -413,7 +405,7 @@ def _remarks(entrant: Entrant, showing: Showing) -> list[str]:
     return found
 
 
-def _constant_in_words(question: Question, actions: Ints) -> str:
+def constant_in_words(question: Question, actions: Ints) -> str:
     if not question.classes:
         return f"always predicting the {'median' if question.absolute else 'mean'}"
     return f'always deciding "{question.action_names[np.bincount(actions).argmax()]}"'

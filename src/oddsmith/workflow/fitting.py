@@ -6,7 +6,7 @@ from typing import Any
 from ..compute import threads
 from ..errors import warn
 from ..tables.table import ReadOptions
-from . import catalogue, saving
+from . import catalogue, origin, saving
 from .assessment import Assessment
 from .inference import Study
 from .model import Model
@@ -48,6 +48,7 @@ def fit(
         read: Overrides for how a file is read.
         options: The method's own, such as `k` for knn.
     """
+    made = origin.of_call(fit, locals())
     request = Request(
         loss=loss,
         prior=prior,
@@ -68,7 +69,7 @@ def fit(
     with threads.threads(n_jobs):
         training = prepare(formula, data, request, classes=classes)
         chosen = chosen or catalogue.default_for(training.question)
-        return fitted(chosen, training, chosen.checked(options))
+        return fitted(chosen, training, chosen.checked(options), made=made)
 
 
 def fitted(
@@ -76,6 +77,8 @@ def fitted(
     training: Training,
     options: Mapping[str, Any],
     assessment: Assessment | None = None,
+    *,
+    made: origin.Origin = origin.UNKNOWN,
 ) -> Model:
     """Train on all the rows, and warn of what the fit had to change."""
     predictor = train(
@@ -92,4 +95,4 @@ def fitted(
     for note in predictor.fit.notes:
         if note.startswith("Separation"):
             warn(note)
-    return Model(record, Study(predictor, training, method, options))
+    return Model(record, Study(predictor, training, method, options), made)

@@ -4,7 +4,7 @@ import functools
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,13 +19,16 @@ from ..present.document import Block, Printable
 from ..tables.design import Factor
 from ..tables.expressions import numbers
 from ..tables.table import ReadOptions
-from . import effects, explanation, inference, results, saving, scoring, summary
+from . import effects, explanation, inference, origin, results, saving, scoring, summary
 from .assessment import Assessment
 from .evaluation import Evaluation
 from .frames import Frame, as_frame, plain, records
 from .inference import Study
 from .intake import take_in
 from .validation import Entrant, left_out
+
+if TYPE_CHECKING:
+    from .comparison import Comparison
 
 
 class Model(Printable):
@@ -35,8 +38,13 @@ class Model(Printable):
     no training rows, so it lacks what is marked as needing them.
     """
 
-    def __init__(self, record: saving.Record, study: Study | None = None) -> None:
-        self._record, self._kept_study = record, study
+    def __init__(
+        self,
+        record: saving.Record,
+        study: Study | None = None,
+        made: origin.Origin = origin.UNKNOWN,
+    ) -> None:
+        self._record, self._kept_study, self._origin = record, study, made
         self._predictor, self._question = record.predictor, record.predictor.question
         self._pandas = study is not None and study.training.index is not None
 
@@ -268,6 +276,18 @@ class Model(Printable):
                 "Share it only as you would the data."
             )
 
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        title: str | None = None,
+        command: str | None = None,
+    ) -> None:
+        """Write one offline HTML page. `command` replaces the call that it shows."""
+        from .report import write
+
+        write(self, path, title, command)
+
     def blocks(self) -> list[Block]:
         assessment = self._assessment
         return [
@@ -308,6 +328,11 @@ class Model(Printable):
                 "Fit the model again."
             )
         return self._kept_study
+
+    @property
+    def _comparison(self) -> "Comparison | None":
+        """The comparison that recommended this model, if one did."""
+        return self._origin.comparison(best=self) if self._origin.comparison else None
 
     @functools.cached_property
     @threads.threads()
@@ -373,7 +398,7 @@ class Model(Printable):
 
 def load(path: str | os.PathLike[str]) -> Model:
     """Read a model that `Model.save` wrote."""
-    return Model(saving.load(path))
+    return Model(saving.load(path), None, origin.of_file(path))
 
 
 def _from_bytes(content: bytes) -> Model:

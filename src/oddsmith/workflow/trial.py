@@ -1,0 +1,55 @@
+"""Running the entrants through the splits that a plan asks for."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..compute.jit import Ints
+from ..tables.table import ReadOptions
+from .cases import Cases
+from .folds import LEAVE_ONE_OUT, Plan, Split
+from .intake import take_in
+from .training import Training
+from .validation import Entrant, Showing, validate, validate_by_row
+
+
+class Trial(NamedTuple):
+    """What came of validation. With repeats, `rows` names each row several times."""
+
+    showings: list[Showing]
+    constant: Showing
+    rows: Ints
+    tested: Cases
+    overlap: float  # Nadeau and Bengio's 1/J + n_test/n_train, over 1/J
+    notes: list[str]
+
+
+def try_out(
+    training: Training, entrants: list[Entrant], plan: Plan, read: ReadOptions | None
+) -> Trial:
+    cases = training.cases
+    if plan.test is not None:
+        intake = take_in(
+            plan.test, training.question, training.design, labelled=True, options=read
+        )
+        notes, rows = intake.require_rows(), np.arange(intake.cases.count)
+        split = Split(rows, np.arange(cases.count))
+        return Trial(
+            *validate(training, entrants, [[split]], intake.cases),
+            rows,
+            intake.cases,
+            1,
+            notes,
+        )
+    if plan.folds == LEAVE_ONE_OUT:
+        return Trial(
+            *validate_by_row(training, entrants), np.arange(cases.count), cases, 2, []
+        )
+    rounds = plan.rounds(training)
+    rows = np.concatenate([split.test for splits in rounds for split in splits])
+    overlap = 1 + len(rows) / len(rounds) / len(
+        rounds[0][-1].training_rows(cases.count)
+    )
+    return Trial(
+        *validate(training, entrants, rounds), rows, cases.take(rows), overlap, []
+    )
