@@ -119,8 +119,21 @@ def test_zero_one_loss_splits_as_stated():
         ("linear", "least-squares", {}, LinearRegression(), {}),
         ("cubic", "least-squares", {}, LinearRegression(), {"dimensions": 50}),
         ("cubic", "knn", {"k": 3}, KNeighborsRegressor(3), {}),
-        ("cubic", "knn", {"k": 3}, KNeighborsRegressor(3), {"points": 30}),
-        ("linear", "knn", {}, KNeighborsRegressor(1), {"points": 30, "noise": 0}),
+        (
+            "cubic",
+            "knn",
+            {"k": 3},
+            KNeighborsRegressor(3),
+            {"points": 30, "rows": 2000},
+        ),
+        (
+            "linear",
+            "knn",
+            {},
+            KNeighborsRegressor(1),
+            {"points": 30, "noise": 0, "rows": 2000},
+        ),
+        ("cubic", "knn", {"k": 120}, KNeighborsRegressor(120), {"rows": 200}),
         ("mixture", "knn", {"k": 5}, KNeighborsClassifier(5), {}),
         ("mixture", "knn", {"k": 7}, KNeighborsClassifier(7), {"loss": {1: 3}}),
         (

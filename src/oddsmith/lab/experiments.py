@@ -230,9 +230,10 @@ def _stacked(
         narrow = stacks.is_narrow(*x.shape[1:])
         if learner.name == "least-squares" and given <= {"intercept"} and narrow:
             return stacks.least_squares(x, y, at, **learner.options)
-        if learner.name == "knn" and given == {"k"} and len(at) <= stacks.FEW_POINTS:
+        k = learner.options.get("k", 1)
+        if given == {"k"} and stacks.is_scannable(x.shape, len(at), k):
             classes = len(learner.names.classes)
-            votes = stacks.neighbours(x, y, at, learner.options["k"], classes)
+            votes = stacks.neighbours(x, y, at, k, classes)
             if learner.costs is None:
                 return votes[..., 0]
             chosen = learner.costs.decide(votes.reshape(-1, classes).T)

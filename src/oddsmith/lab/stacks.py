@@ -12,18 +12,29 @@ from numpy.typing import NDArray
 
 from ..compute.heap import Found
 from ..compute.jit import NO_FLOATS, NO_INDEX, Floats, Ints
+from ..compute.scan import nearest_in_each
 from ..compute.votes import Ballots, LeftOut, neighbourhoods, tallies
 from ..methods.moments import MOST_INFLATION
 from ..methods.neighbours import NeighboursFit
 
-FEW_POINTS = 12  # measured: beyond this, an index beats measuring every row
 _MOST_COLUMNS = 40
-_SPARE = 8  # candidates beyond k, to see past ties
+_FEW_POINTS = 12
+_SMALL_SET = 15_000  # rows × columns
+_FEW_COLUMNS = 7  # measured: up to here a tree serves many points faster
+_MOST_CANDIDATES = 1 << 22  # over all sets and points
 
 
 def is_narrow(rows: int, columns: int) -> bool:
     """Whether least squares is worth stacking. A wide fit is in arrays already."""
     return columns < min(rows, _MOST_COLUMNS)
+
+
+def is_scannable(shape: tuple[int, ...], points: int, k: int) -> bool:
+    """Whether measuring every row of (sets, n, p) beats an index for each set."""
+    sets, rows, columns = shape
+    small = columns > _FEW_COLUMNS and rows * columns <= _SMALL_SET
+    quick = small or points <= _FEW_POINTS
+    return quick and sets * points * k <= _MOST_CANDIDATES
 
 
 def with_ones(x: Floats, intercept: bool) -> Floats:
@@ -49,25 +60,14 @@ def resampled_least_squares(
 def neighbours(x: Floats, y: NDArray[Any], at: Floats, k: int, classes: int) -> Floats:
     """Class shares or the mean, by measuring every row: (sets, points, K or 1)."""
     sets, rows, _ = x.shape
-    count = min(k + _SPARE, rows)
-    squares: Floats = np.empty((sets, len(at), rows))
-    for j, point in enumerate(at):
-        gap = x - point if point.any() else x
-        np.einsum("snp,snp->sn", gap, gap, out=squares[:, j])
-    squares = squares.reshape(-1, rows)
-    nearest = np.argpartition(squares, count - 1)[:, :count]
-    order = np.take_along_axis(squares, nearest, 1).argsort()
-    nearest = np.take_along_axis(nearest, order, 1)
-    first = np.repeat(np.arange(sets) * rows, len(at))  # of each set, once joined
-    found = _found(
-        np.take_along_axis(squares, nearest, 1), nearest + first[:, None], rows
-    )
+    # One more than k shows whether the k-th is tied.
+    found = _found(*nearest_in_each(x, at, min(k + 1, rows)), rows)
     return _vote(found, k, y.ravel(), NO_FLOATS, classes).reshape(sets, len(at), -1)
 
 
 def candidates(fit: NeighboursFit, at: Floats) -> Found:
     """Enough of each point's nearest rows that a resample nearly always draws k."""
-    count = min(fit.k + 6 * int(fit.k**0.5) + 2 * _SPARE, len(fit.y))
+    count = min(fit.k + 6 * int(fit.k**0.5) + 16, len(fit.y))
     distance, rows = fit.voters.nearest(at, count)
     return _found(distance**2, rows, len(fit.y))
 
