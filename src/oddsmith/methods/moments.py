@@ -59,13 +59,20 @@ class Factor:
         return self.unit[:, self.kept] / np.sqrt(self.residual[self.kept])
 
 
+@np.errstate(invalid="ignore")  # the summary names a cell that is not finite
 def rough_centre(source: Source, *, target: bool = False) -> Floats:
     """A median of a few rows. It resists outliers, and zeroes a constant exactly."""
     block = source.compact.peek(15)
     values = block.x[:]
     if target:
         values = np.column_stack([values, response(block)])
-    centre = np.array(np.sort(values, axis=0)[len(values) // 2])
+    values, count = np.sort(values, axis=0), len(values)
+    centre, spread = (
+        np.array(values[count // 2]),
+        values[3 * count // 4] - values[count // 4],
+    )
+    # A saved model holds the shift, which must not be some person's exact value.
+    centre -= np.fmod(centre, np.ldexp(0.25, np.frexp(spread)[1])) * (spread > 0)
     if isinstance(x := block.x, Mixed):
         centre[: x.width] -= x.other_shift(centre)
     return centre

@@ -14,6 +14,7 @@ from ..compute.blocks import Block, Matrix, Source
 from ..compute.jit import Floats, Ints
 from ..errors import InputError, counted, listed
 from .base import Names, by_blocks, refuse_non_finite
+from .moments import rough_centre
 
 # Stands for log 0, as the limit of ever less smoothing. A row that every class
 # rules out then goes to the class that rules it out least often.
@@ -65,7 +66,7 @@ class NaiveBayesFit:
 @dataclass(frozen=True, slots=True, eq=False)
 class _Summary:
     counts: Floats  # (K, 1)
-    means: Floats  # (K, numeric), less the first row of all
+    means: Floats  # (K, numeric), less the shift
     squares: Floats  # (K, numeric), about the means
     tallies: Floats  # (K, all levels)
 
@@ -95,7 +96,7 @@ def fit_naive_bayes(
     classes = len(names.classes)
     sizes = np.array(levels if levels is not None else [0] * source.shape[1], np.int64)
     numeric = np.flatnonzero(sizes == 0)
-    shift = source.peek(1).x[0, numeric]
+    shift = rough_centre(source)[numeric]
     with np.errstate(over="ignore", invalid="ignore"):
         summary = source.reduce(
             lambda b: _summarise(b, classes, sizes, shift), _Summary.merge

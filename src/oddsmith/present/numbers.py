@@ -36,7 +36,7 @@ def count(value: float) -> str:
     """Rows, which weights can make fractional."""
     return (
         f"{value:,.0f}"
-        if abs(value - round(value)) < 1e-9 * max(value, 1)
+        if math.isfinite(value) and abs(value - round(value)) < 1e-9 * max(value, 1)
         else short(value)
     )
 

@@ -279,7 +279,9 @@ class DesignMatrix:
                 with np.errstate(
                     over="ignore", invalid="ignore"
                 ):  # the methods name these
-                    product = (part[:, None] * product).reshape(-1, out.shape[1])
+                    product = (part[:, None] * product).reshape(
+                        len(part) * len(product), -1 if out.size else 0
+                    )
             out[span] = product
 
     def _expand(self, number: int, full: bool, rows: slice | Ints) -> NDArray[Any]:

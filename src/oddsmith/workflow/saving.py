@@ -4,7 +4,6 @@ import io
 import json
 import os
 import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -15,14 +14,14 @@ from numpy.typing import NDArray
 from ..errors import InputError
 from ..methods.outside import OutsideFit
 from ..tables.writing import replacing
-from . import codec
+from . import codec, integrity, summary
 from .assessment import Assessment
 from .explanation import Explanation
 from .predictor import Predictor
 
 FORMAT = 1
 MOST_BYTES = 8 << 30  # unpacked
-_MOST_JSON_BYTES = 64 << 20
+MOST_JSON_BYTES = 64 << 20
 _MANIFEST = "model.json"
 
 
@@ -71,9 +70,17 @@ def _write(record: Record, file: IO[bytes]) -> None:
         )
     arrays: list[NDArray[Any]] = []
     manifest = {"oddsmith_format": FORMAT, "model": codec.encode(record, arrays)}
+    content = json.dumps(
+        manifest, ensure_ascii=False, allow_nan=False, indent=1
+    ).encode()
+    size = len(content) + sum(array.nbytes + 256 for array in arrays)
+    if len(content) > MOST_JSON_BYTES or size > MOST_BYTES:
+        raise InputError(
+            f"The model takes {size:,} bytes, more than a model file may hold. Fit it "
+            "on fewer rows, or with fewer levels and classes."
+        )
     # Entries keep zip's default date, so the same model always gives the same bytes.
     with zipfile.ZipFile(file, "w") as archive:
-        content = json.dumps(manifest, ensure_ascii=False, allow_nan=False, indent=1)
         archive.writestr(zipfile.ZipInfo(_MANIFEST), content, zipfile.ZIP_DEFLATED)
         for number, array in enumerate(arrays):
             with archive.open(
@@ -83,47 +90,48 @@ def _write(record: Record, file: IO[bytes]) -> None:
 
 
 def _read(file: IO[bytes], name: str) -> Record:
+    packed = file.seek(0, os.SEEK_END)
     try:
         with zipfile.ZipFile(file) as archive:
-            size = sum(entry.file_size for entry in archive.infolist())
-            if (
-                size > MOST_BYTES
-                or archive.getinfo(_MANIFEST).file_size > _MOST_JSON_BYTES
-            ):
-                raise InputError(
-                    f"{name} unpacks to {size:,} bytes, which is past the limit for a "
-                    "model."
-                )
+            _check_size(archive, packed)
             manifest = json.loads(archive.read(_MANIFEST))
             if (version := manifest["oddsmith_format"]) != FORMAT:
-                raise InputError(
-                    f"{name} is in model format {version}, and this release reads "
-                    "format "
-                    f"{FORMAT}. Upgrade oddsmith to open it."
+                raise _Refusal(
+                    f"is in model format {version!r:.20}, and this release reads "
+                    f"format {FORMAT}. Upgrade oddsmith to open it."
                 )
 
             def array(number: int) -> NDArray[Any]:
-                return np.asarray(
-                    np.load(
-                        io.BytesIO(archive.read(f"{number}.npy")), allow_pickle=False
-                    )
-                )
+                content = io.BytesIO(archive.read(f"{number}.npy"))
+                return np.asarray(np.load(content, allow_pickle=False))
 
             record: Record = codec.decode(manifest["model"], Record, array)
-    except InputError:
-        raise
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        codec.Malformed,
-        LookupError,
-        ValueError,
-        TypeError,
-        EOFError,
-        RuntimeError,
-    ) as error:
+        integrity.check(record)
+        summary.body(record.predictor)
+    except _Refusal as refusal:
+        raise InputError(f"{name} {refusal}") from None
+    except Exception as error:  # zip, JSON, NumPy and the checks each have their own
         raise InputError(
-            f"{name} is not an oddsmith model, or it is damaged ({error}). "
+            f"{name} is not an oddsmith model, or it is damaged ({str(error)[:100]}). "
             "Give a file that --save or Model.save wrote."
         ) from None
     return record
+
+
+class _Refusal(Exception):
+    """The file may be sound, but this release will not open it."""
+
+
+def _check_size(archive: zipfile.ZipFile, packed: int) -> None:
+    """Before anything is unpacked. Arrays are stored plain, so they expand little."""
+    size, limit = (
+        sum(entry.file_size for entry in archive.infolist()),
+        MOST_JSON_BYTES + 100 * packed,
+    )
+    if archive.getinfo(_MANIFEST).file_size > MOST_JSON_BYTES:
+        size, limit = archive.getinfo(_MANIFEST).file_size, MOST_JSON_BYTES
+    if size > (limit := min(limit, MOST_BYTES)):
+        raise _Refusal(
+            f"unpacks to {size:,} bytes, and the limit for it is {limit:,}. Give a "
+            "file that --save or Model.save wrote."
+        )
