@@ -6,7 +6,7 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 
 import oddsmith as od
-from oddsmith.workflow import validation
+from oddsmith.workflow import trial
 
 
 @pytest.fixture(scope="module")
@@ -32,13 +32,16 @@ def frame():
 @pytest.fixture
 def splits(monkeypatch):
     """Records the rows that each fold trained and tested on, by their u."""
-    seen, constant = [], validation._constant
+    seen, validate = [], trial.validate
 
-    def spy(question, train, test):
-        seen.append((train.columns["u"], test.columns["u"]))
-        return constant(question, train, test)
+    def spy(training, entrants, rounds):
+        u = training.cases.columns["u"]
+        seen.extend(
+            (u[s.training_rows(len(u))], u[s.test]) for splits in rounds for s in splits
+        )
+        return validate(training, entrants, rounds)
 
-    monkeypatch.setattr(validation, "_constant", spy)
+    monkeypatch.setattr(trial, "validate", spy)
     return seen
 
 

@@ -21,15 +21,18 @@ CONSTANT = "constant"
 class Ranking:
     losses: dict[str, Estimate]  # from the least; the constant included
     differences: dict[str, Estimate]  # from the leader
+    savings: dict[str, Estimate]  # against the constant
     leader: str  # the method of least loss
-    level_with: list[
-        str
-    ]  # the methods not clearly worse, the leader too, simplest first
-    beats_constant: bool
+    level_with: list[str]  # the leader and those not clearly worse, simplest first
 
     @property
     def recommended(self) -> str:
-        return self.level_with[0]
+        useful = (name for name in self.level_with if self.savings[name].low > 0)
+        return next(useful, self.level_with[0])
+
+    @property
+    def beats_constant(self) -> bool:
+        return self.savings[self.recommended].low > 0
 
 
 def rank(
@@ -39,19 +42,20 @@ def rank(
     losses = {name: sampling.estimate(values) for name, values in row_losses.items()}
     methods = [name for name in losses if name != CONSTANT]
     leader = min(methods, key=lambda name: losses[name].value)
-    differences = {}
-    for name, values in row_losses.items():
-        gap = values - row_losses[leader]
-        mean, (error, df) = sampling.mean(gap), sampling.error(gap)
+
+    def gap(name: str, other: str) -> Estimate:
+        values = row_losses[name] - row_losses[other]
+        mean, (error, df) = sampling.mean(values), sampling.error(values)
         half = quantile(0.95, df) * error * overlap**0.5
-        differences[name] = Estimate(mean, mean - half, mean + half)
-    order = sorted(losses, key=lambda name: losses[name].value)
+        return Estimate(mean, mean - half, mean + half)
+
+    differences = {name: gap(name, leader) for name in losses}
     return Ranking(
-        {name: losses[name] for name in order},
+        dict(sorted(losses.items(), key=lambda item: item[1].value)),
         differences,
+        {name: gap(CONSTANT, name) for name in methods},
         leader,
         [name for name in methods if not differences[name].low > 0],
-        differences[CONSTANT].low > 0,
     )
 
 
@@ -70,7 +74,12 @@ def verdict(ranking: Ranking, constant: str) -> str:
         return f'"{choice}" is better than a constant. {saving}'
     if len(ranking.level_with) == 1:
         return f'"{choice}" is the clear winner. {saving}'
+    which = (
+        "of them"
+        if choice == ranking.level_with[0]
+        else "that clearly beats a constant"
+    )
     return (
         f"There is no clear winner among {listed(ranking.level_with)}. "
-        f'The simplest of them, "{choice}", is recommended. {saving}'
+        f'The simplest {which}, "{choice}", is recommended. {saving}'
     )

@@ -151,9 +151,8 @@ def _tiles(
     base, own = (
         scale * ranking.losses[name].value for name in (CONSTANT, ranking.recommended)
     )
-    # The ranking has paired intervals only against its leader.
-    gap = Estimate(*(scale * end for end in ranking.differences[CONSTANT]))
-    if ranking.recommended == ranking.leader and (bounds := interval(gap, 3)):
+    gap = Estimate(*(scale * end for end in ranking.savings[ranking.recommended]))
+    if bounds := interval(gap, 3):
         saved += f" (95% interval {bounds})"
     return [
         Tile(short(base), f"{measure}, {constant}"),

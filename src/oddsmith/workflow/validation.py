@@ -87,7 +87,10 @@ def validate(
         unseen = held_out or cases.take(splits[fold].test)
         _check_classes(question, seen.y)
         design = training.design.relearned(training.terms, seen.columns, seen.count)
-        constant.parts.append(_constant(question, seen, unseen))
+        # Among balanced classes, the commonest in a training set is the rarest in its
+        # fold. The constant of all rows avoids that, and can only be flattered.
+        known = cases if splits[fold].train is None else seen
+        constant.parts.append(_constant(question, known, unseen))
         for entrant, showing, reuse in zip(entrants, showings, reuses, strict=True):
             if showing.failure is None:
                 try:
@@ -111,7 +114,6 @@ def validate_by_row(
     """As `validate`, leaving out one row at a time, in closed form if that is honest.
 
     It is not for neighbours that standardise or choose k, which must be done anew.
-    The constant is that of all rows, which can only favour it.
     """
     question, cases = training.question, training.cases
     showings = [Showing() for _ in entrants]
