@@ -140,6 +140,8 @@ def keywords(parameters: dict[str, Any]) -> dict[str, Any]:
         found["folds"] = literal(found["folds"])
     found["read"] = read_options(found["read"])
     own = pairs("--option", found.pop("option"), "ridge=1") or {}
+    for name in own.keys() & set(_NOT_KEYWORDS):
+        raise InputError(f'The methods have no option "{name}". See --help.')
     return found | {
         name.replace("-", "_"): literal(value) for name, value in own.items()
     }

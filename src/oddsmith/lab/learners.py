@@ -1,6 +1,5 @@
 """A method, by name or as an estimator, reduced to: learn from rows, and predict."""
 
-import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +19,7 @@ from ..methods.least_squares import fit_least_squares
 from ..methods.logistic import fit_logistic
 from ..methods.naive_bayes import fit_naive_bayes
 from ..methods.neighbours import fit_neighbours
+from ..methods.outside import fresh_copy
 from ..workflow import catalogue
 from .populations import Classification, Costs, Population
 
@@ -133,7 +133,7 @@ class Outside:
         if unknown := [key for key in given if key not in known]:
             raise InputError(f"{name} has no parameter {listed(unknown)}. Remove it.")
         if given:
-            estimator = _fresh(estimator)
+            estimator = fresh_copy(estimator)
             estimator.set_params(**given)
         unseeded = tuple(
             key
@@ -145,7 +145,7 @@ class Outside:
     def predict(
         self, x: Floats, y: NDArray[Any], at: Floats, rng: np.random.Generator
     ) -> NDArray[Any]:
-        model = _fresh(self.estimator)
+        model = fresh_copy(self.estimator)
         if self.unseeded:
             model.set_params(**{key: int(rng.integers(2**31)) for key in self.unseeded})
         model.fit(x, y if self.costs is None else self.classes[y])
@@ -175,9 +175,3 @@ class Outside:
 def titled(name: str, options: Mapping[str, Any]) -> str:
     settings = ", ".join(f"{key} = {value}" for key, value in options.items())
     return f"{name} ({settings})" if settings else name
-
-
-def _fresh(estimator: Any) -> Any:
-    # scikit-learn's own copy also forgets an earlier fit, which a warm start would use.
-    clone = getattr(estimator, "__sklearn_clone__", None)
-    return clone() if clone else copy.deepcopy(estimator)

@@ -19,7 +19,7 @@ from ..workflow.folds import Plan, Split
 from ..workflow.frames import Frame, as_frame, plain, records
 from ..workflow.training import Request, Training, prepare
 from ..workflow.validation import Entrant, validate
-from .resampling import even_order, wants_classes
+from .resampling import even_order
 from .simulated import bounded, generator
 
 MOST_SIZES = 50
@@ -109,7 +109,7 @@ def learning_curve(
     folds, rng = bounded("folds", folds, 2, MOST_FOLDS), generator(seed)
     names = [methods] if isinstance(methods, str) else methods or ()
     chosen = [catalogue.find(name) for name in names]
-    wanted = {wants_classes(method) for method in chosen} - {None}
+    wanted = {method.wants_classes for method in chosen if method} - {None}
     request = Request(loss=loss, prior=prior, weights=weights, read=read)
     with threads.threads(n_jobs):
         training = prepare(

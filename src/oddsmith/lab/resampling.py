@@ -56,7 +56,10 @@ def bootstrap(
     named = catalogue.find(method) if isinstance(method, str) else None
     with threads.threads(n_jobs):
         training = prepare(
-            formula, data, Request(loss=loss, read=read), classes=wants_classes(named)
+            formula,
+            data,
+            Request(loss=loss, read=read),
+            classes=named.wants_classes if named else None,
         )
         question = training.question
         if question.absolute:
@@ -104,12 +107,6 @@ def bootstrap(
         *terms.disagreement,
         (*training.notes, *notes),
     )
-
-
-def wants_classes(method: catalogue.Method | None) -> bool | None:
-    if method is None or method.target == "either":
-        return None
-    return method.target == "classes"
 
 
 def even_order(training: Training, rows: Ints, rng: np.random.Generator) -> Ints:

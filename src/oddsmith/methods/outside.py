@@ -40,6 +40,12 @@ class OutsideFit:
         )
 
 
+def fresh_copy(estimator: Any) -> Any:
+    """scikit-learn's `clone`, without importing scikit-learn."""
+    clone = getattr(estimator, "__sklearn_clone__", None)
+    return clone() if clone else copy.deepcopy(estimator)
+
+
 def check_probabilities(estimator: Any, *, corrected: bool) -> None:
     """To be `corrected` to a prior, they must rest on the sample's own class shares."""
     name = type(estimator).__name__
@@ -67,7 +73,7 @@ def fit_outside(
     name = type(estimator).__name__
     if classes:
         check_probabilities(estimator, corrected=corrected)
-    fresh = getattr(estimator, "__sklearn_clone__", lambda: copy.deepcopy(estimator))()
+    fresh = fresh_copy(estimator)
     weights = {"sample_weight": rows.weight} if rows.weight.size else {}
     try:
         fresh.fit(

@@ -66,6 +66,10 @@ class Method:
     takes_offset: bool = False
     recode: Callable[[Design], Design] = lambda design: design
 
+    @property
+    def wants_classes(self) -> bool | None:
+        return None if self.target == "either" else self.target == "classes"
+
     def checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The options that were given, validated. None means the default."""
         given = {name: value for name, value in given.items() if value is not None}

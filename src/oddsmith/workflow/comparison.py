@@ -181,8 +181,8 @@ def compare(
     )
     plan = Plan(folds, repeats, group, time, test, seed)
     entrants = None if methods is None else _entrants(methods, options)
-    targets = {entrant.method.target for entrant in entrants or ()} - {"either"}
-    classes = None if len(targets) != 1 else targets == {"classes"}
+    wanted = {entrant.method.wants_classes for entrant in entrants or ()} - {None}
+    classes = wanted.pop() if len(wanted) == 1 else None
     with threads.threads(n_jobs):
         training = prepare(
             formula,

@@ -61,11 +61,7 @@ def fit(
         read=read,
     )
     chosen = None if method is None else catalogue.find(method)
-    classes = (
-        None
-        if chosen is None or chosen.target == "either"
-        else chosen.target == "classes"
-    )
+    classes = chosen.wants_classes if chosen else None
     with threads.threads(n_jobs):
         training = prepare(formula, data, request, classes=classes)
         chosen = chosen or catalogue.default_for(training.question)
