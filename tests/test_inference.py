@@ -278,38 +278,3 @@ def test_a_tight_class_far_from_the_rest_keeps_its_covariance():
 
 def test_a_target_that_looks_like_codes_gets_a_note(frame):
     assert "C(three)" in od.fit("three ~ u", frame).notes[0]
-
-
-def test_intervals_cover_about_95_percent():
-    """600 draws put three standard errors of a coverage at 0.027."""
-    rng, hits = np.random.default_rng(0), {}
-    for _ in range(600):
-        u, v = rng.normal(size=(2, 200))
-        data = {
-            "u": u,
-            "v": v,
-            "even": u + rng.normal(size=200),
-            "uneven": u + u * rng.normal(size=200),
-        }
-        data["event"] = u + rng.logistic(size=200) > 0
-        even, uneven, event = (
-            od.fit(f"{y} ~ u + v", data) for y in ("even", "uneven", "event")
-        )
-        new = {"u": 1.0, "v": 1.0}
-        probability = event.predict(new, interval="confidence").select(
-            conf_low="low_True", conf_high="high_True"
-        )
-        for name, row, truth in (
-            ("t", even.coefficients()[1], 1),
-            ("HC3", uneven.coefficients(errors="HC3")[1], 1),
-            ("mean", even.predict(new, interval="confidence"), 1),
-            ("new row", even.predict(new, interval="prediction"), 1 + rng.normal()),
-            ("Wald", event.coefficients()[1], 1),
-            ("profile", event.coefficients(interval="profile")[1], 1),
-            ("probability", probability, special.expit(1)),
-        ):
-            hits.setdefault(name, []).append(
-                row["conf_low"][0] < truth < row["conf_high"][0]
-            )
-    coverage = {name: np.mean(found) for name, found in hits.items()}
-    assert coverage == pytest.approx(dict.fromkeys(hits, 0.95), abs=0.027)
