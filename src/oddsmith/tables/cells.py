@@ -269,10 +269,10 @@ def _labels(
     if table.options.labels == "merge" and len(set(map(folded, words))) < len(words):
         usual = usual_spellings(words, column.counts().tolist())
         merged = sorted(word for word in words if usual[word] != word)
+        more = f", and also {listed(merged[1:], most=4)}" if merged[1:] else ""
         notes.append(
-            f'In "{name}", {listed(merged, most=4)} differ from other labels only by '
-            f'case or spaces and were merged with them, as "{merged[0]}" with '
-            f'"{usual[merged[0]]}". To keep them apart, give '
+            f'In "{name}", labels that differ only by case or spaces were merged: '
+            f'"{merged[0]}" with "{usual[merged[0]]}"{more}. To keep them apart, give '
             f"{option('labels', 'exact')}."
         )
         words = [usual[word] for word in words]

@@ -233,7 +233,7 @@ def _read_regular(
     empty = found.odd.tolist()
     if all(series.has_nulls() for series in frame):
         void = np.flatnonzero(frame.select(pl.all_horizontal(pl.all().is_null())))
-        empty = sorted({*empty, *(row for row in void if blank(cells(row)))})
+        empty = sorted({*empty, *(row for row in void.tolist() if blank(cells(row)))})
     numbers: Any = range(first, first + frame.height)
     if found.inner_breaks.size:
         numbers = np.arange(first, numbers.stop)
