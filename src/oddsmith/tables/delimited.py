@@ -289,9 +289,8 @@ def _parse(
             glob=False,
         )
         with contextlib.suppress(pl.exceptions.PolarsError):
-            return scan.select(
-                pl.nth(at).alias(n) for n, at in chosen.items()
-            ).collect()
+            picked = scan.select(pl.nth(at).alias(n) for n, at in chosen.items())
+            return picked.collect().rechunk()  # NumPy can then share the columns
     return None
 
 
