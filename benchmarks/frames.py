@@ -93,11 +93,11 @@ def compare():
 
 
 _POLARS = """
-import json, sys, numpy, polars
+import json, sys, polars
 from {library}.linear_model import LogisticRegression
 frame = polars.read_csv(sys.argv[1])
 x, y = frame.drop("y").to_numpy(), frame["y"].to_numpy()
-model = LogisticRegression(C=numpy.inf, tol=1e-8).fit(x, y)
+model = LogisticRegression(C=1e300, tol=1e-8).fit(x, y)
 print(json.dumps(model.coef_[0].tolist()))
 """
 _PANDAS = """

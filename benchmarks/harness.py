@@ -75,7 +75,11 @@ def run(race: Race, rounds: int) -> Result:
             faults.append(f"against {name}: {error}")
         # A peer that is far behind when cold will not be the fastest when warm.
         hopeless = trials and cold > 1 + 2 * min(trials.values())
-        trials[name] = cold if hopeless or cold > 20 else min(cold, _seconds(peer))
+        trials[name] = (
+            cold
+            if hopeless or cold > 20
+            else min(_seconds(peer) for _ in range(3 if cold < 0.1 else 1))
+        )
     fastest = min(trials, key=trials.__getitem__)
     rounds = min(rounds, max(1, int(60 / trials[fastest])))
     pairs = [

@@ -93,9 +93,14 @@ def logistic(x, y, weight=None):
         )
 
     peers = {
-        name: fit(lib.LogisticRegression(C=np.inf, tol=1e-8, max_iter=1000))
-        for name, (lib, _) in LIBRARIES.items()
+        "scikit-learn": fit(
+            linear_model.LogisticRegression(C=np.inf, tol=1e-8, max_iter=1000)
+        )
     }
+    if "intelex" in LIBRARIES:  # given C=inf, it would hand the work to scikit-learn
+        peers["intelex"] = fit(
+            sklearnex.linear_model.LogisticRegression(C=1e300, tol=1e-8, max_iter=1000)
+        )
     peers["scikit-learn Newton"] = fit(
         linear_model.LogisticRegression(C=np.inf, tol=1e-8, solver="newton-cholesky")
     )

@@ -7,6 +7,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import oddsmith as od
+from oddsmith.compute import search, simd
 
 
 def points(kind, rows, columns, rng):
@@ -60,7 +61,7 @@ def test_the_nearest_rows_are_exact(kind, columns):
     queries[:3] *= 1000
     distances = cdist(queries, x)
     model = od.KNNRegressor().fit(x, rng.normal(size=len(x)))
-    for k in (1, 10, 130):
+    for k in (1, 10, 130, 700):
         found, rows = model.kneighbors(queries, k)
         np.testing.assert_allclose(found, np.sort(distances)[:, :k], rtol=1e-13)
         np.testing.assert_allclose(
@@ -157,3 +158,15 @@ def test_mostly_duplicate_rows_are_not_quadratic(loss):
 def test_k_above_the_row_count_is_refused():
     with pytest.raises(od.InputError, match=r"k is 9, but .* only 4 rows.* at most 4"):
         od.KNNRegressor(9).fit(np.eye(4), np.arange(4))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_8_bit_screen_is_exact_even_where_it_is_no_use(kind, monkeypatch):
+    if not simd.HAS_QUAD_PRODUCTS:
+        pytest.skip("this processor has no 8-bit product")
+    monkeypatch.setattr(search, "_coarse_spare", lambda *_: 1.0)
+    rng = np.random.default_rng(0)
+    x, queries = points(kind, 5001, 43, rng), points(kind, 200, 43, rng)
+    queries[:3] *= 1000
+    found = od.KNNRegressor().fit(x, x[:, 0]).kneighbors(queries)[0]
+    np.testing.assert_allclose(found, np.sort(cdist(queries, x))[:, :5], rtol=1e-13)

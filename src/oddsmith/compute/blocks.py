@@ -93,6 +93,8 @@ class Rows(NamedTuple):
 
     def reduce(self, summarise: Callable[[Block], S], merge: Callable[[S, S], S]) -> S:
         spans = row_spans(self.x, expand=self.expand)
+        if len(spans) == 1:
+            return summarise(self.take(spans[0]))
         return threads.reduce(lambda rows: summarise(self.take(rows)), spans, merge)
 
     def peek(self, count: int) -> Block:
@@ -168,8 +170,10 @@ def rows_of(x: Matrix, rows: slice | Ints, *, expand: bool = True) -> Floats:
 
 
 def _take(data: Block | Rows, rows: slice | Ints, *, expand: bool) -> Block:
-    y, weight, offset = (
-        np.ascontiguousarray(values[rows]) if values.size else values
-        for values in (data.y, data.weight, data.offset)
+    y, weight, offset = data.y, data.weight, data.offset
+    return Block(
+        rows_of(data.x, rows, expand=expand),
+        np.ascontiguousarray(y[rows]),
+        np.ascontiguousarray(weight[rows]) if weight.size else weight,
+        np.ascontiguousarray(offset[rows]) if offset.size else offset,
     )
-    return Block(rows_of(data.x, rows, expand=expand), y, weight, offset)

@@ -105,10 +105,7 @@ def _add_products(
     ones = shift.size
     for start in range(0, x.shape[0], DEPTH):
         count = min(DEPTH, x.shape[0] - start)
-        width = fill_panel(x, y, weight, order, start, count, shift, panel)
-        for j in range(ones):
-            for t in range(0, width, LANES):
-                store(panel, (j, t), load(panel, (j, t)) * load(panel, (ones, t)))
+        width = fill_panel(x, y, weight, order, start, count, shift, panel, lanes[:0])
         for i in range(ones + 1):
             for j in range(i, ones + 1):
                 # The ones come first in G and last in the panel.

@@ -5,10 +5,12 @@ call it. Its annotations are its one signature: whatever the caller's arrays loo
 like (read-only, strided, Fortran-ordered), it is compiled once, at first use.
 """
 
+import ctypes
 import functools
 import hashlib
 import inspect
 import logging
+import math
 import os
 import threading
 from collections.abc import Callable
@@ -84,12 +86,9 @@ def helper(function: Callable[P, R]) -> Callable[P, R]:
 
 def scratch(*shape: int) -> Floats:
     """Zeros that start on a cache line, so that no vector load straddles two."""
-    size = 1
-    for extent in shape:
-        size *= extent
-    buffer = np.zeros(size + 8)
-    start = -buffer.__array_interface__["data"][0] % 64 // 8
-    return buffer[start : start + size].reshape(shape)
+    buffer = np.zeros(math.prod(shape) + 8)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(buffer))
+    return np.ndarray(shape, np.float64, buffer, -address % 64)
 
 
 def _compile(function: Callable[P, R]) -> Callable[P, R]:

@@ -12,12 +12,11 @@ from .blocks import Block
 from .elementary import exp, log
 from .jit import NO_INDEX, Floats, In1, In2, Index1, Out2, Out3, Table, kernel, scratch
 from .mixed import Mixed
-from .panels import fetch, new_panel, pack
+from .panels import new_panel, pack
 from .scores import combine
 from .simd import (
     LANES,
     WIDE,
-    fill,
     fill_wide,
     fold,
     load,
@@ -100,48 +99,52 @@ def _add_terms(
 ) -> float:
     """`work` has a row per class, then rows for the code and the weight."""
     classes, columns = beta.shape[0] + 1, shift.size
-    value = fill(0.0)
+    value = fill_wide(0.0)
     for start in range(0, x.shape[0], WIDE):
         count = min(WIDE, x.shape[0] - start)
         pack(x, order, start, count, shift, panel)
+        store(work, (classes + 1, 0), fill_wide(0.0))
         for t in range(count):
-            work[classes, t] = y[start + t]
-            work[classes + 1, t] = weight[start + t] if weight.size else 1.0
-        for t in range(count, WIDE):
-            work[classes + 1, t] = 0.0
-        store(work, (0, 0), fill_wide(0.0))
+            row = np.uint64(start + t)
+            work[classes, t] = y[row]
+            work[classes + 1, t] = weight[row] if weight.size else 1.0
+        code, w = load_wide(work, (classes, 0)), load_wide(work, (classes + 1, 0))
+        top = own_score = own = others = fill_wide(0.0)
+        store(work, (0, 0), top)
         for k in range(1, classes):
             store(work, (k, 0), combine(panel, beta, k - 1))
             for t in range(count if offset.size else 0):
-                work[k, t] += offset[k - 1, start + t]
-        for t in range(0, WIDE, LANES):
-            first, last = columns * t // WIDE, columns * (t + LANES) // WIDE
-            fetch(x, order, start + 2 * WIDE, WIDE, first, last)
-            code, w = load(work, (classes, t)), load(work, (classes + 1, t))
-            top = own_score = own = others = fill(0.0)
-            for k in range(1, classes):
-                top = where(top < load(work, (k, t)), load(work, (k, t)), top)
-            for k in range(classes):
-                below = load(work, (k, t)) - top
-                odds = exp(below)
-                store(work, (k, t), odds)
-                own_score = where(code == k, below, own_score)
-                own = where(code == k, odds, own)
-                others = others + where(code == k, 0.0, odds)
-            value = multiply_add(w, own_score - log(own + others), value)
-            scale = 1.0 / (own + others)
-            for k in range(classes):
-                p = load(work, (k, t)) * scale
-                # 1 - p would cancel to zero in the tail; the others' sum does not.
-                store(work, (k, t), w * where(code == k, others * scale, 0.0 - p))
-                if out.shape[0]:
-                    store(out, (k, start + t), p)
-                if out.shape[0] > classes:
-                    store(out, (classes + k, start + t), load(work, (k, t)))
-        for k in range(classes - 1):
-            residual = load_wide(work, (k + 1, 0))
-            store(gradient, (k, 0, 0), load(gradient, (k, 0, 0)) + fold(residual))
-            for j in range(columns):
-                term = fold(load_wide(panel, (j, 0)) * residual)
-                store(gradient, (k, 1 + j, 0), load(gradient, (k, 1 + j, 0)) + term)
+                work[k, t] += offset[k - 1, np.uint64(start + t)]
+            score = load_wide(work, (k, 0))
+            top = where(top < score, score, top)
+        for k in range(classes):
+            below = load_wide(work, (k, 0)) - top
+            odds = exp(below)
+            store(work, (k, 0), odds)
+            own_score = where(code == k, below, own_score)
+            own = where(code == k, odds, own)
+            others = others + where(code == k, 0.0, odds)
+        value = multiply_add(w, own_score - log(own + others), value)
+        scale = 1.0 / (own + others)
+        for k in range(classes):
+            p = load_wide(work, (k, 0)) * scale
+            # 1 - p would cancel to zero in the tail; the others' sum does not.
+            residual = w * where(code == k, others * scale, 0.0 - p)
+            if out.shape[0]:
+                store(out, (k, start), p)
+            if out.shape[0] > classes:
+                store(out, (classes + k, start), residual)
+            if k:
+                store(
+                    gradient,
+                    (k - 1, 0, 0),
+                    load(gradient, (k - 1, 0, 0)) + fold(residual),
+                )
+                for j in range(columns):
+                    term = fold(load_wide(panel, (j, 0)) * residual)
+                    store(
+                        gradient,
+                        (k - 1, 1 + j, 0),
+                        load(gradient, (k - 1, 1 + j, 0)) + term,
+                    )
     return total(value)  # type: ignore[no-any-return]

@@ -21,27 +21,27 @@ from .jit import (
     In1,
     Index1,
     Ints,
-    Out1,
     Out2,
     Table,
     helper,
     kernel,
 )
 from .mixed import Mixed
-from .panels import fetch, new_panel, pack, row_number
+from .panels import new_panel, pack
 from .simd import (
     LANES,
     SPAN,
-    fill,
+    WIDE,
     fill_wide,
     load,
     load_span,
     load_stacked,
+    load_wide,
     magnitude,
     multiply_add,
+    prefetch,
     repeated,
     store,
-    total,
     unstack_sums,
     where,
 )
@@ -56,7 +56,7 @@ class Products:
 
     lower: Floats  # (groups or 1, ≥ q, ≥ q): lower triangle of G without its ones
     sums: Floats  # (groups, 1 + q): G's first row, Σ w z
-    reach: Floats  # (q,): the largest |x - shift|
+    reach: Floats  # (q,): the largest |x - shift|; may be empty unless asked for
 
     def merge(self, other: "Products") -> "Products":
         """Add another block's summary, reusing this one's memory."""
@@ -67,8 +67,8 @@ class Products:
 
     def grams(self) -> Floats:
         """Each G whole: (groups, 1 + q, 1 + q). Pooled groups give their one sum."""
-        q = self.reach.size
-        sums = self.sums if len(self.lower) > 1 else self.sums.sum(axis=0)
+        q = self.sums.shape[1] - 1
+        sums = self.sums if len(self.lower) == len(self.sums) else self.sums.sum(axis=0)
         lower = self.lower[:, :q, :q]
         grams = np.empty((len(lower), 1 + q, 1 + q))
         grams[:, 1:, 1:] = np.where(_below_diagonal(q), lower, lower.swapaxes(1, 2))
@@ -91,27 +91,29 @@ def cross_products(
     *,
     y: Floats = NO_FLOATS,
     pooled: bool = False,
+    reach: bool = False,
 ) -> Products:
     """Summarise [x, y] - shift for each (number, group), of `count` possible groups.
 
     With `pooled`, the groups keep their own sums but share one matrix.
     """
-    size = shift.size + -shift.size % 4
-    lower = np.zeros((1 if pooled else count, size, size))
-    sums = np.zeros((count, 1 + shift.size))
+    q = shift.size
+    size = (q + 4) // 4 * 4
+    lower, sums = (
+        np.zeros((1 if pooled else count, size, size)),
+        np.zeros((count, 1 + q)),
+    )
     if isinstance(x, Mixed):
         if not x.other_shift(shift).any():
-            return _of_mixed(
-                x, shift, groups, y, Products(lower, sums, np.zeros(shift.size))
-            )
+            return _of_mixed(x, shift, groups, y, Products(lower, sums, np.zeros(q)))
         x = x[:]
-    panel, reach = new_panel(size + 1, DEPTH), np.zeros((shift.size, LANES))
+    panel, far = new_panel(size, DEPTH), np.zeros((q if reach else 0, WIDE))
     for number, group in groups:
         into = lower[0 if pooled else number]
-        _add_products(
-            x, y, group.weight, group.rows, shift, panel, into, sums[number], reach
-        )
-    return Products(lower, sums, reach.max(axis=1))
+        _add_products(x, y, group.weight, group.rows, shift, panel, into, far)
+        sums[number, 0], sums[number, 1:] = into[q, q], into[q, :q]
+        into[q] = 0
+    return Products(lower, sums, far.max(axis=1) if reach else NO_FLOATS)
 
 
 def _of_mixed(
@@ -124,7 +126,7 @@ def _of_mixed(
     dense = np.r_[x.dense_columns, x.width : shift.size]  # and y, which comes last
     for number, group in groups:
         lower = out.lower[number if len(out.lower) > 1 else 0]
-        own = cross_products(x.dense, shift[dense], [(0, group)], y=y)
+        own = cross_products(x.dense, shift[dense], [(0, group)], y=y, reach=True)
         cross = x.add_products(
             y, group.weight, group.rows, shift[dense], lower, out.reach
         )
@@ -166,27 +168,57 @@ def fill_panel(
     count: int,
     shift: In1,
     panel: Out2,
+    reach: Out2,
 ) -> int:
-    """Pack [x, y] - shift, then a row of √w. Return the width, padded with zeros."""
+    """Pack √w [x - shift, y - shift, 1]. Return the width, padded with zeros.
+
+    `reach`, unless it is empty, keeps the largest |x - shift| in each lane.
+    """
     columns = x.shape[1]
-    pack(x, order, start, count, shift, panel)
-    for t in range(count):
-        row = row_number(order, start + t)
-        if y.size:
-            panel[columns, t] = y[row] - shift[columns]
-        panel[shift.size, t] = math.sqrt(weight[row]) if weight.size else 1.0
-    width = count + -count % LANES
-    for t in range(count, width):
+    if count % WIDE:
         for j in range(shift.size + 1):
-            panel[j, t] = 0.0
-    return width
+            store(panel, (j, count - count % WIDE), fill_wide(0.0))
+    pack(x, order, start, count, shift, panel)
+    if order.size:
+        for t in range(count):
+            row = order[start + t]
+            if y.size:
+                panel[columns, t] = y[row] - shift[columns]
+            panel[shift.size, t] = math.sqrt(weight[row]) if weight.size else 1.0
+    else:
+        for t in range(count if y.size else 0):
+            panel[columns, t] = y[np.uint64(start + t)] - shift[columns]
+        for t in range(count):
+            panel[shift.size, t] = (
+                math.sqrt(weight[np.uint64(start + t)]) if weight.size else 1.0
+            )
+    for j in range(shift.size if weight.size or reach.size else 0):
+        far = fill_wide(0.0)
+        for t in range(0, count, WIDE):
+            value = load_wide(panel, (j, t))
+            far = where(far < magnitude(value), magnitude(value), far)
+            store(panel, (j, t), value * load_wide(panel, (shift.size, t)))
+        if reach.size:
+            known = load_wide(reach, (j, 0))
+            store(reach, (j, 0), where(known < far, far, known))
+    return count + -count % LANES
 
 
 @helper
-def _add_tile(panel: Out2, width: int, i: int, j: int, out: Out2) -> None:
+def _add_tile(
+    panel: Out2,
+    width: int,
+    i: int,
+    j: int,
+    out: Out2,
+    x: Table,
+    coming: int,
+    piece: int,
+) -> None:
     """Add the products of panel rows i to i + 4 with rows j to j + SPAN."""
     s0 = s1 = s2 = s3 = fill_wide(0.0)
     for t in range(0, width, LANES):
+        prefetch(x, (coming, 0), piece + t)
         b = load_stacked(panel, (j, t))
         s0 = multiply_add(repeated(load(panel, (i, t))), b, s0)
         s1 = multiply_add(repeated(load(panel, (i + 1, t))), b, s1)
@@ -198,6 +230,13 @@ def _add_tile(panel: Out2, width: int, i: int, j: int, out: Out2) -> None:
     store(out, (i + 3, j), load_span(out, (i + 3, j)) + unstack_sums(s3))
 
 
+@helper
+def _fetch_rows(x: Table, order: Index1, start: int, count: int) -> None:
+    for position in range(start, min(start + count, order.size)):
+        for j in range(0, x.shape[1] + 7, 8):
+            prefetch(x, (order[position], min(j, x.shape[1] - 1)), 0)
+
+
 @kernel
 def _add_products(
     x: Table,
@@ -207,33 +246,28 @@ def _add_products(
     shift: In1,
     panel: Out2,
     lower: Out2,
-    sums: Out1,
     reach: Out2,
 ) -> None:
-    """Add to the fields of `Products`. `reach` has one maximum per lane."""
-    rows, ones = order.size or x.shape[0], shift.size
-    size = lower.shape[0]
+    """Add to the lower triangle of G, which here has its ones last."""
+    rows, size = order.size or x.shape[0], lower.shape[0]
+    # The next panel is a piece of DEPTH cells for each column, in either layout. Each
+    # tile prefetches one, a line at a time: a burst would stall the processor.
+    apart = x.strides[1] // 8 if x.strides[0] == 8 else DEPTH
+    each = DEPTH * 8 * SPAN // (size * (size + 4)) + 1  # rows to prefetch for each tile
     for start in range(0, rows, DEPTH):
         count = min(DEPTH, rows - start)
-        width = fill_panel(x, y, weight, order, start, count, shift, panel)
-        for j in range(ones):
-            far, linear = load(reach, (j, 0)), fill(0.0)
-            for t in range(0, width, LANES):
-                value, root = load(panel, (j, t)), load(panel, (ones, t))
-                far = where(far < magnitude(value), magnitude(value), far)
-                linear = multiply_add(value * root, root, linear)
-                store(panel, (j, t), value * root)
-            store(reach, (j, 0), far)
-            sums[1 + j] += total(linear)
-        linear = fill(0.0)
-        for t in range(0, width, LANES):
-            linear = multiply_add(
-                load(panel, (ones, t)), load(panel, (ones, t)), linear
-            )
-        sums[0] += total(linear)
+        width = fill_panel(x, y, weight, order, start, count, shift, panel, reach)
+        coming, tile = (0 if order.size else start + DEPTH), 0
         for strip in range(0, size, _STRIP):
             for i in range(strip, size, 4):
-                if strip == 0:
-                    fetch(x, order, start + DEPTH, DEPTH, i, i + 4)
                 for j in range(strip, min(i + 4, strip + _STRIP), SPAN):
-                    _add_tile(panel, width, i, j, lower)
+                    piece = min(tile, x.shape[1] - 1) * apart
+                    if order.size:
+                        _fetch_rows(
+                            x,
+                            order,
+                            start + DEPTH + each * tile,
+                            min(each, DEPTH - each * tile),
+                        )
+                    _add_tile(panel, width, i, j, lower, x, coming, piece)
+                    tile += 1

@@ -5,7 +5,7 @@ For a small table, or a few queries, building an index costs more than it saves.
 
 import numpy as np
 
-from .heap import ascending, replace_largest
+from .heap import drained, new_lists, replace_largest
 from .jit import Floats, In2, In3, Ints, Out1, Out2, OutIndex2, kernel
 
 
@@ -14,11 +14,10 @@ def nearest_in_each(x: Floats, queries: Floats, count: int) -> tuple[Floats, Int
 
     x is (tables, n, p). The rows are numbered through all the tables.
     """
-    squares = np.full((len(x) * len(queries), count), np.inf)
-    rows = np.zeros(squares.shape, np.int64)
+    squares, rows = new_lists(len(x) * len(queries), count, np.inf)
     by_column, queries = np.ascontiguousarray(x.mT), np.ascontiguousarray(queries)
     _scan(by_column, queries, np.empty(x.shape[1]), squares, rows)
-    return ascending(squares, rows)
+    return drained(squares, rows)
 
 
 @kernel

@@ -4,7 +4,7 @@ import numpy as np
 
 from .jit import NO_INDEX, Floats, In1, In2, In3, Index1, Out2, Table, helper, kernel
 from .mixed import Mixed
-from .panels import fetch, new_panel, pack
+from .panels import new_panel, pack
 from .simd import WIDE, Vector, fill_wide, load_wide, multiply_add, store
 
 
@@ -45,7 +45,6 @@ def _linear(
 ) -> None:
     for start in range(0, x.shape[0], WIDE):
         pack(x, order, start, min(WIDE, x.shape[0] - start), shift, panel)
-        fetch(x, order, start + 2 * WIDE, WIDE, 0, shift.size)
         for k in range(coefficients.shape[0]):
             store(out, (k, start), combine(panel, coefficients, k))
 
@@ -59,8 +58,6 @@ def _quadratic(
         for k in range(a.shape[0]):
             length = fill_wide(0.0)
             for i in range(0, a.shape[1], 4):
-                if k == 0:
-                    fetch(x, order, start + WIDE, WIDE, i, i + 4)
                 z0, z1 = fill_wide(a[k, i, 0]), fill_wide(a[k, i + 1, 0])
                 z2, z3 = fill_wide(a[k, i + 2, 0]), fill_wide(a[k, i + 3, 0])
                 for j in range(min(i + 4, shift.size)):

@@ -1,14 +1,14 @@
 """Exact neighbours in many dimensions: an integer product screens, float64 ranks.
 
-Rows and queries are centred, scaled, pulled into a ball and rounded to 16-bit
-integers, whose products are exact and four times as fast as float64's. Pulling
-into a ball never lengthens a distance, and rounding moves each point by at most
-√p / 2. So for every row,
+Rows and queries are centred, scaled, pulled into a ball or a cube, and rounded to
+16-bit or 8-bit integers, whose products are exact and 4 or 8 times as fast as
+float64's. Pulling in never lengthens a distance, and how far rounding moves each
+point is measured. So for every row,
 
-    true distance ≥ (integer distance - √p) / unit.
+    true distance ≥ (integer distance - the row's move - the query's move) / unit.
 
 The search keeps the rows of smallest integer distance and measures them exactly.
-The bound, taken at the worst of them, is the horizon: no row left out is nearer.
+The bound, taken at the bar that they passed, is the horizon: no row left out is nearer.
 The caller asks again for any query whose answer reaches past its horizon.
 """
 
@@ -20,30 +20,34 @@ from numba import types
 from numpy.typing import NDArray
 
 from . import threads
-from .blocks import BLOCK_CELLS, as_floats
-from .heap import Found, ascending, replace_largest
+from .blocks import BLOCK_CELLS
+from .heap import SORTED_UP_TO, Found, ascending, drained, new_lists, replace_largest
 from .jit import (
     Floats,
     In1,
     In2,
     Index2,
     Ints,
-    Out1,
     Out2,
     OutIndex2,
+    helper,
     kernel,
     scratch,
 )
 from .simd import (
     LANES,
     WIDE,
+    Vector,
     add_pair_products,
+    add_quad_products,
     bits,
     fill,
+    highest,
     load,
     loader,
     lowest_bit,
     multiply_add,
+    prefetch,
     store,
     total,
 )
@@ -58,133 +62,223 @@ _TILE = 2 * WIDE  # rows scored at once: one wide vector of int32
 _load_tile = loader(_TILE)
 _RADIUS = 32_000  # scores lie within ±1.5 radius², which int32 holds
 _NEVER = -(2**31)  # the score of padding
+_BIAS = 128  # the 8-bit product wants the rows unsigned
+MOST_COARSE_COLUMNS = 30_000  # keeps the 8-bit scores within int32 too
+
+
+def coarse_unit(sample: Floats) -> float:
+    """The unit at which nearly every coordinate of a centred sample fits in 8 bits."""
+    return 127 / max(float(np.quantile(np.abs(sample), 0.9995)), 1e-300)
+
+
+def fine_unit(sample: Floats) -> float:
+    lengths = np.linalg.norm(sample, axis=1)
+    # A few far rows must not take the resolution from all the others.
+    radius = float(min(1.5 * lengths.max(), 16 * np.quantile(lengths, 0.75)))
+    return _RADIUS / radius if radius > 1e-300 else 1.0
 
 
 class Screen:
     """Searches the rows of x under the distance ‖(x - q) * scale‖. Keeps x itself."""
 
-    def __init__(self, x: NDArray[Any], scale: Floats, sample: Floats) -> None:
-        self.x, self.scale = np.ascontiguousarray(as_floats(x)), scale
-        self.centre = np.median(sample, axis=0)
-        lengths = np.linalg.norm((sample - self.centre) * scale, axis=1)
-        # A few far rows must not take the resolution from all the others.
-        radius = min(1.5 * lengths.max(), 16 * np.quantile(lengths, 0.75))
-        self.unit = _RADIUS / radius if radius > 1e-300 else 1.0
-        # A tile holds pair after pair of coordinates, and then -‖x‖² / 2.
+    def __init__(
+        self, x: Floats, scale: Floats, centre: Floats, unit: float, *, coarse: bool
+    ) -> None:
+        self.x, self.scale, self.centre, self.unit, self.coarse = (
+            x,
+            scale,
+            centre,
+            unit,
+            coarse,
+        )
+        # A tile holds word after word of packed coordinates, and then -‖x‖² / 2.
+        # Rows are dealt round the tiles, so each is a fair sample even of sorted rows.
         rows, columns = x.shape
-        shape = (-(-rows // _TILE), (columns + 1) // 2 + 1, _TILE)
-        self.tiles = scratch(*shape[:2], WIDE).view(np.int32)
-        self.tiles[-1, -1] = _NEVER
-        step = max(1, BLOCK_CELLS // (columns * _TILE))
-        threads.each(self._fill_tiles, threads.spans(shape[0], step))
+        count, words = -(-rows // _TILE), -(-columns // (4 if coarse else 2))
+        self.tiles = scratch(count, words + 1, WIDE).view(np.int32)
+        self.tiles[:, -1] = _NEVER
+        spans = threads.spans(count, max(1, BLOCK_CELLS // (columns * _TILE)))
+        self.move = max(threads.each(self._fill_tiles, spans))
 
-    def _fill_tiles(self, span: slice) -> None:
-        self._round(self.x[span.start * _TILE : span.stop * _TILE], self.tiles[span])
+    def _fill_tiles(self, span: slice) -> float:
+        return float(
+            self._round(self.x, self.tiles, span, _BIAS * self.coarse)[0].max()
+        )
 
-    def _round(self, x: Floats, tiles: _Words) -> None:
-        factor, point = self.scale * self.unit, np.zeros(2 * tiles.shape[1] + LANES)
-        _round(x, self.centre, factor, point, tiles)
+    def _round(self, x: Floats, tiles: _Words, span: slice, bias: int) -> Floats:
+        """Returns each row's move, and the sum of its integer coordinates."""
+        point = np.zeros((2, 4 * tiles.shape[1] + LANES))
+        facts = np.zeros((2, (span.stop - span.start) * tiles.shape[2]))
+        _round(
+            x,
+            self.centre,
+            self.scale * self.unit,
+            self.coarse,
+            bias,
+            span.start,
+            point,
+            tiles,
+            facts,
+        )
+        return facts
 
     def nearest(self, queries: Floats, count: int) -> Found:
         """The `count` rows that the screen takes for the nearest to each query."""
         size = len(queries)
         words = np.zeros((size + -size % 4, self.tiles.shape[1], 1), np.int32)
-        self._round(queries, words)
-        keys = np.full((len(words), count), -float(_NEVER))
-        rows = np.zeros(keys.shape, np.int64)
+        moves, sums = self._round(queries, words, slice(0, size), 0)
+        keys, rows = new_lists(len(words), count, -float(_NEVER))
         bar = np.full(len(words), _NEVER, np.int32)
         bar[size:] = -(_NEVER + 1)
-        # Sorted rows, met in order, would each displace the one before.
+        # Nor may the tiles come in order, or sorted rows would come in runs.
         stride = int(0.618 * len(self.tiles))
         while math.gcd(stride, len(self.tiles)) != 1:
             stride += 1
         lanes = np.empty((4, _TILE), np.int32)
         _screen(
-            self.tiles, stride, words.reshape(len(words), -1), bar, lanes, keys, rows
+            self.tiles,
+            stride,
+            self.coarse,
+            words.reshape(len(words), -1),
+            bar,
+            lanes,
+            keys,
+            rows,
         )
-        # ‖x - q‖² = 2 (key + ‖q‖² / 2), and both halves were rounded down.
-        farthest = np.sqrt(np.maximum(2 * (keys[:size, 0] - words[:size, -1, 0]), 0))
-        slack = math.sqrt(queries.shape[1]) + 0.01  # and the scaling's own rounding
-        horizon = (np.maximum(farthest - slack, 0) / self.unit) ** 2
-        return Found(*self._rank(queries, rows[:size]), horizon)
-
-    def scan(self, queries: Floats, count: int) -> Found:
-        """The `count` nearest rows by measuring them all, for a blunt screen."""
-        everything = np.tile(np.arange(len(self.x)), (len(queries), 1))
-        squares, rows = self._rank(queries, everything)
+        # ‖x - q‖² = 2 (‖q‖² / 2 - score), and both halves were rounded down.
+        half = _BIAS * self.coarse * sums - bar[:size] - words[:size, -1, 0]
+        slack = self.move + moves + 1e-3  # and the scaling's own rounding
+        horizon = np.maximum(np.sqrt(np.maximum(2 * half, 0)) - slack, 0) / self.unit
         return Found(
-            squares[:, :count].copy(), rows[:, :count].copy(), squares[:, count - 1]
+            *ranked(self.x, self.scale, queries, drained(keys, rows)[1][:size]),
+            horizon**2,
         )
 
-    def _rank(self, queries: Floats, rows: Ints) -> tuple[Floats, Ints]:
-        squares = np.empty(rows.shape)
-        _measure(self.x, self.scale, queries, rows, squares)
-        return ascending(squares, rows, ordered=False)
+
+def ranked(
+    x: Floats, scale: Floats, queries: Floats, rows: Ints
+) -> tuple[Floats, Ints]:
+    """Each query's rows with their exact squared distances, nearest first."""
+    squares = np.empty(rows.shape)
+    _measure(x, scale, queries, rows, squares)
+    return ascending(squares, rows)
 
 
 @kernel
-def _round(x: In2, centre: In1, factor: In1, point: Out1, tiles: _OutTiles) -> None:
-    """Write row i of x to lane i of the tiles, counting across them."""
-    pairs, width = tiles.shape[1] - 1, tiles.shape[2]
-    for i in range(x.shape[0]):
-        for j in range(x.shape[1]):
-            # Clipping to a cube shortens distances too, and averts overflow.
-            point[j] = min(max((x[i, j] - centre[j]) * factor[j], -1e9), 1e9)
+def _round(
+    x: In2,
+    centre: In1,
+    factor: In1,
+    coarse: bool,
+    bias: int,
+    first: int,
+    point: Out2,
+    tiles: _OutTiles,
+    facts: Out2,
+) -> None:
+    """Fill tiles from the `first` on. Lane l of tile t holds row t + l × tiles."""
+    words, width, columns = tiles.shape[1] - 1, tiles.shape[2], x.shape[1]
+    edge = 127.0 if coarse else 1e9  # the wide cube only averts overflow
+    for i in range(facts.shape[1]):
+        tile, lane = first + i // width, i % width
+        row = tile + lane * tiles.shape[0]
+        if row >= x.shape[0]:
+            continue
+        prefetch(x, (row + 2, 0), 0)
+        for j in range(columns):
+            point[0, j] = min(max((x[row, j] - centre[j]) * factor[j], -edge), edge)
         square = fill(0.0)
-        for j in range(0, x.shape[1], LANES):
-            square = multiply_add(load(point, (j,)), load(point, (j,)), square)
+        for j in range(0, 0 if coarse else columns, LANES):
+            square = multiply_add(load(point, (0, j)), load(point, (0, j)), square)
         pull = _RADIUS / max(math.sqrt(total(square)), _RADIUS)
-        tile, lane, length = i // width, i % width, 0
-        for pair in range(pairs):
-            even = int(np.rint(point[2 * pair] * pull))
-            odd = int(np.rint(point[2 * pair + 1] * pull))
-            tiles[tile, pair, lane] = (even & 0xFFFF) | (odd << 16)
-            length += even * even + odd * odd
-        tiles[tile, pairs, lane] = -(length // 2)
+        move = length = linear = fill(0.0)
+        for j in range(0, columns, LANES):
+            exact = load(point, (0, j)) * pull
+            rounded = (exact + 1.5 * 2.0**52) - 1.5 * 2.0**52
+            store(point, (1, j), rounded)
+            move = multiply_add(exact - rounded, exact - rounded, move)
+            length, linear = multiply_add(rounded, rounded, length), linear + rounded
+        facts[0, i], facts[1, i] = math.sqrt(total(move)), total(linear)
+        for word in range(words):
+            if coarse:
+                packed = 0
+                for part in range(4):
+                    packed |= (
+                        (int(point[1, 4 * word + part]) + bias) & 0xFF
+                    ) << 8 * part
+            else:
+                packed = (int(point[1, 2 * word]) & 0xFFFF) | int(
+                    point[1, 2 * word + 1]
+                ) << 16
+            tiles[tile, word, lane] = packed
+        tiles[tile, words, lane] = -(int(total(length)) // 2)
 
 
 @kernel
 def _screen(
     tiles: _Tiles,
     stride: int,
+    coarse: bool,
     queries: _Words2,
     bar: _Words1,
     lanes: _Words2,
     keys: Out2,
     rows: OutIndex2,
 ) -> None:
-    """Keep the rows of highest score q · x - ‖x‖² / 2. A key is minus a score."""
-    pairs, tile = tiles.shape[1] - 1, 0
-    for _ in range(tiles.shape[0]):
+    """Keep the rows of highest score q · x - ‖x‖² / 2. A key is minus a score.
+
+    No row at or under a query's `bar` is kept. After a share f of the tiles, about
+    f m of the final m rows have been met, so the bar is raised to the score of a
+    somewhat lower rank than that, which spares most insertions. Should it turn out
+    too high, the horizon shows it.
+    """
+    words, tile, count = tiles.shape[1] - 1, 0, keys.shape[1] - LANES
+    for done in range(tiles.shape[0]):
+        met = count * (done + 1) / tiles.shape[0]
+        guess = max(count - int(met + 3.5 * math.sqrt(met)) - 4, 0) * (
+            count <= SORTED_UP_TO
+        )
+        following = (tile + stride) % tiles.shape[0]
         for q in range(0, queries.shape[0], 4):
-            s0 = s1 = s2 = s3 = _load_tile(tiles, (tile, pairs, 0))
-            for pair in range(pairs):
-                points = _load_tile(tiles, (tile, pair, 0))
-                s0 = add_pair_products(s0, points, queries[q, pair])
-                s1 = add_pair_products(s1, points, queries[q + 1, pair])
-                s2 = add_pair_products(s2, points, queries[q + 2, pair])
-                s3 = add_pair_products(s3, points, queries[q + 3, pair])
-            hits = (
-                bits(bar[q] < s0),
-                bits(bar[q + 1] < s1),
-                bits(bar[q + 2] < s2),
-                bits(bar[q + 3] < s3),
-            )
-            if hits[0] | hits[1] | hits[2] | hits[3]:
+            for line in range(q * 4, min(q * 4 + 16, (words + 1) * _TILE // 16)):
+                prefetch(tiles, (following, 0, 0), line * 16)
+            s0 = s1 = s2 = s3 = _load_tile(tiles, (tile, words, 0))
+            for word in range(words if coarse else 0):
+                points = _load_tile(tiles, (tile, word, 0))
+                s0 = add_quad_products(s0, points, queries[q, word])
+                s1 = add_quad_products(s1, points, queries[q + 1, word])
+                s2 = add_quad_products(s2, points, queries[q + 2, word])
+                s3 = add_quad_products(s3, points, queries[q + 3, word])
+            for word in range(0 if coarse else words):
+                points = _load_tile(tiles, (tile, word, 0))
+                s0 = add_pair_products(s0, points, queries[q, word])
+                s1 = add_pair_products(s1, points, queries[q + 1, word])
+                s2 = add_pair_products(s2, points, queries[q + 2, word])
+                s3 = add_pair_products(s3, points, queries[q + 3, word])
+            first, second = _beats(s0, bar[q]), _beats(s1, bar[q + 1])
+            if first | second | _beats(s2, bar[q + 2]) | _beats(s3, bar[q + 3]):
                 store(lanes, (0, 0), s0)
                 store(lanes, (1, 0), s1)
                 store(lanes, (2, 0), s2)
                 store(lanes, (3, 0), s3)
                 for i in range(4):
-                    nearer = hits[i]
+                    nearer = bits(bar[q + i] < _load_tile(lanes, (i, 0)))
                     while nearer:
                         lane = lowest_bit(nearer)
                         nearer &= nearer - 1
                         if lanes[i, lane] > bar[q + i]:
                             key = -float(lanes[i, lane])
-                            replace_largest(keys, rows, q + i, key, tile * _TILE + lane)
-                            bar[q + i] = -int(keys[q + i, 0])
-        tile = (tile + stride) % tiles.shape[0]
+                            replace_largest(
+                                keys, rows, q + i, key, tile + lane * tiles.shape[0]
+                            )
+                            if keys[q + i, 0] < -_NEVER:  # the list is full
+                                bar[q + i] = max(bar[q + i], -int(keys[q + i, guess]))
+        tile = following
+
+
+@helper
+def _beats(scores: Vector, bar: int) -> Any:
+    return bits(bar < highest(scores))
 
 
 @kernel
@@ -194,7 +288,9 @@ def _measure(x: In2, scale: In1, queries: In2, rows: Index2, squares: Out2) -> N
     for q in range(rows.shape[0]):
         for i in range(rows.shape[1]):
             row, square = rows[q, i], fill(0.0)
+            coming = rows[q, min(i + 2, rows.shape[1] - 1)]
             for j in range(0, whole, LANES):
+                prefetch(x, (coming, j), 0)
                 gap = (load(x, (row, j)) - load(queries, (q, j))) * load(scale, (j,))
                 square = multiply_add(gap, gap, square)
             rest = 0.0

@@ -2,7 +2,9 @@
 
 An index returns a fixed number of candidates and a horizon. How many rows a
 query needs is not known beforehand, because of ties and weights. So the caller
-says which queries it could settle, and the rest are asked again for more.
+says which queries it could settle, and the rest are asked again for more. A
+query that a screen is too blunt for goes on to a sharper index: from 8 bits to
+16, and from there to the tree, which measures exactly.
 """
 
 from collections.abc import Callable
@@ -15,7 +17,8 @@ from . import threads
 from .blocks import as_floats
 from .heap import Found
 from .jit import Bools, Floats, Ints
-from .screen import Screen
+from .screen import MOST_COARSE_COLUMNS, Screen, coarse_unit, fine_unit, ranked
+from .simd import HAS_QUAD_PRODUCTS
 from .tree import LEAF, Tree
 
 # Takes the queries' numbers and their candidates; says which are now settled.
@@ -23,6 +26,7 @@ Settle = Callable[[Ints, Found], Bools]
 
 _TREE_DIMENSIONS = 7  # measured: beyond this the screen is faster
 _FEW_QUERIES = 32  # scanning for this many costs about as much as building a tree
+_COARSE_ROWS = 10_000  # with fewer, the extra candidates cost more than 8 bits save
 
 
 class Search:
@@ -30,51 +34,68 @@ class Search:
 
     def __init__(self, x: NDArray[Any], scale: Floats) -> None:
         self.rows, self.scale = len(x), scale
-        sample = as_floats(x[:: len(x) // 512 | 1])
-        few = _dimensions(sample * scale, len(x)) <= _TREE_DIMENSIONS
-        self.tree = Tree(x, scale) if few else None
-        self.screen = None if few else Screen(x, scale, sample)
+        self._tree: Tree | None = None
+        self._screens: dict[bool, Screen] = {}
+        self._units: dict[
+            bool, float
+        ] = {}  # of each screen to try, by whether it is coarse
+        if x.shape[1] > _TREE_DIMENSIONS:
+            sample = as_floats(x[:: len(x) // 256 | 1])
+            self._centre = np.median(sample, axis=0)
+            sample = (sample - self._centre) * scale
+            if _dimensions(sample, len(x)) > _TREE_DIMENSIONS:
+                self._spare = _coarse_spare(sample, len(x))
+                self._units = {True: coarse_unit(sample)} if self._spare else {}
+                self._units[False] = fine_unit(sample)
+        if self._units:
+            self._x = np.ascontiguousarray(as_floats(x))
+            self._screen(next(iter(self._units)))
+        else:
+            self._tree = Tree(x, scale)
 
     def run(self, queries: NDArray[Any], count: int, settle: Settle) -> None:
         """Offer `settle` at least `count` candidates a query, then more as needed."""
         pending = np.arange(len(queries))
-        if self.screen is not None:
-            blunt, wanted = [pending[:0]], count + 3 + count // 8
+        for coarse in self._units:
+            if coarse and count * self._spare * 400 > self.rows:
+                continue
+            blunt, wanted = (
+                [pending[:0]],
+                3 + int(count * (self._spare if coarse else 1.125)),
+            )
             while pending.size:
+                nearest = self._screen(coarse).nearest
                 pending, sharp = self._ask(
-                    self.screen.nearest, queries, pending, wanted, settle, 256
+                    nearest, queries, pending, wanted, settle, 256
                 )
                 blunt.append(pending[~sharp])
                 pending, wanted = pending[sharp], 4 * wanted
             pending = np.concatenate(blunt)
         while pending.size:
-            if (
-                self.screen is not None
-                and self.tree is None
-                and pending.size <= _FEW_QUERIES
-            ):
-                nearest, size = self.screen.scan, 1
+            if self._tree is None and pending.size <= _FEW_QUERIES:
+                pending, _ = self._ask(self._scan, queries, pending, count, settle, 1)
             else:
-                nearest, size = self._tree().nearest, 2048
-                pending = self._by_locality(queries, pending)
-            pending, _ = self._ask(nearest, queries, pending, count, settle, size)
+                tree = self._tree = self._tree or Tree(self._x, self.scale)
+                pending = _by_locality(tree, queries, pending)
+                pending, _ = self._ask(
+                    tree.nearest, queries, pending, count, settle, 4096
+                )
             count *= 4
 
-    def _tree(self) -> Tree:
-        if self.tree is None:
-            assert self.screen is not None
-            self.tree = Tree(self.screen.x, self.scale)
-        return self.tree
+    def _screen(self, coarse: bool) -> Screen:
+        if coarse not in self._screens:
+            self._screens[coarse] = Screen(
+                self._x, self.scale, self._centre, self._units[coarse], coarse=coarse
+            )
+        return self._screens[coarse]
 
-    def _by_locality(self, queries: NDArray[Any], pending: Ints) -> Ints:
-        if pending.size < 1024:
-            return pending
-        tree = self._tree()
-        leaves = threads.each(
-            lambda span: tree.leaves_of(as_floats(queries.take(pending[span], axis=0))),
-            threads.spans(pending.size, 16384),
+    def _scan(self, queries: Floats, count: int) -> Found:
+        """Measure every row."""
+        everything = np.tile(np.arange(self.rows), (len(queries), 1))
+        squares, rows = ranked(self._x, self.scale, queries, everything)
+        return Found(
+            squares[:, :count].copy(), rows[:, :count].copy(), squares[:, count - 1]
         )
-        return pending[np.argsort(np.concatenate(leaves))]
 
     def _ask(
         self,
@@ -90,26 +111,70 @@ class Search:
 
         def ask(span: slice) -> tuple[Ints, Bools]:
             numbers = pending[span]
-            found = nearest(np.ascontiguousarray(queries[numbers], np.float64), count)
+            found = nearest(
+                np.ascontiguousarray(_take(queries, numbers), np.float64), count
+            )
             if count == self.rows:
                 found.horizon[:] = np.inf
             left = ~settle(numbers, found) & (count < self.rows)
             # A horizon far short of the candidates means that the screen cannot
             # tell these rows apart: they lie in a tight cluster, or far out.
-            return numbers[left], found.horizon[left] > 0.9 * found.squares[left, -1]
+            return numbers[left], found.horizon[left] > 0.8 * found.squares[left, -1]
 
         # Blocks whose candidate lists stay in cache, and enough for all threads.
-        size = min(size, max(1, 65536 // count), max(16, pending.size // 8))
-        parts = threads.each(ask, threads.spans(pending.size, size))
-        numbers, sharp = zip(*parts, strict=True)
+        size = min(size, max(1, 65536 // count), max(32, pending.size // 8))
+        numbers, sharp = zip(
+            *threads.each(ask, threads.spans(pending.size, size)), strict=True
+        )
         return np.concatenate(numbers), np.concatenate(sharp)
+
+
+def _take(x: NDArray[Any], rows: Ints) -> NDArray[Any]:
+    # `take` is the faster, but would first copy the whole of any other layout.
+    return x.take(rows, axis=0) if x.flags.c_contiguous else x[rows]
+
+
+def _by_locality(tree: Tree, queries: NDArray[Any], pending: Ints) -> Ints:
+    if pending.size < 1024:
+        return pending
+    leaves = np.concatenate(
+        threads.each(
+            lambda span: tree.leaves_of(as_floats(_take(queries, pending[span]))),
+            threads.spans(pending.size, 16384),
+        )
+    )
+    # A narrow type makes the stable sort a radix sort.
+    return pending[
+        np.argsort(leaves.astype(np.min_scalar_type(leaves.max())), kind="stable")
+    ]
 
 
 def _dimensions(sample: Floats, rows: int) -> int:
     """In how many columns rows still differ much once a tree has cut them to leaves."""
-    if sample.shape[1] <= _TREE_DIMENSIONS:
-        return int(sample.shape[1])
-    spread = np.abs(sample - np.median(sample, axis=0)).mean(axis=0)
+    spread = np.abs(sample).mean(axis=0)
     for _ in range((rows // LEAF).bit_length()):
         spread[spread.argmax()] /= 2
-    return int(np.sum(spread**2) / max(spread.max() ** 2, 1e-300) + 0.5)
+    return int(np.sum(spread >= spread.max() / 3))
+
+
+def _coarse_spare(sample: Floats, rows: int) -> float:
+    """How many times k candidates 8 bits would need, or 0 if they are no use.
+
+    Where the rows within r number about r^d, a horizon short by a share s needs
+    (1 + s)^d times as many. d and r are estimated from the sample's own neighbours.
+    """
+    size, columns = sample.shape
+    if not HAS_QUAD_PRODUCTS or rows < _COARSE_ROWS or columns > MOST_COARSE_COLUMNS:
+        return 0.0
+    lengths = np.square(sample).sum(axis=1)
+    squares = np.sort(lengths + lengths[:, None] - 2 * sample @ sample.T)
+    near, far = np.sqrt(np.maximum(np.median(squares[:, [1, 8]], axis=0), 0))
+    if not 0 < near < far:
+        return 0.0
+    dimension = np.log(11) / np.log(
+        far / near
+    )  # the medians of the 1st and 8th hold 0.69 and 7.7
+    radius = near * (15 * size / rows) ** (1 / dimension)
+    move = 2.3 * (columns / 12) ** 0.5 / coarse_unit(sample)
+    spare = 1.4 * np.exp(min(1.3 * dimension * move / radius, 9))
+    return float(spare) if spare < 2 + columns**0.5 / 3 else 0.0

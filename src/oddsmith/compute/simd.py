@@ -31,6 +31,8 @@ _FEATURES = (
 ).split(",")
 _AVX512 = "+avx512bw" in _FEATURES
 
+HAS_QUAD_PRODUCTS = _AVX512 and "+avx512vnni" in _FEATURES
+
 LANES = 8 if _AVX512 else 4 if "+avx" in _FEATURES else 2  # float64s in a register
 # Registers in a wide vector. Four wide sums must leave room for their operands,
 # and only AVX-512 has 32 registers of full length.
@@ -114,10 +116,19 @@ class _Emitter:
         floating = isinstance(value.type.element, ir.DoubleType)
         return (self.builder.fadd if floating else self.builder.add)(even, odd)
 
-    def add_halves(self, value: Any) -> Any:
-        half = value.type.count // 2
-        low, high = (self.shuffle(value, value, range(i, i + half)) for i in (0, half))
-        return self.builder.fadd(low, high)
+    def split(self, value: Any, count: int) -> list[Any]:
+        size = value.type.count // count
+        return [
+            self.shuffle(value, value, range(i * size, (i + 1) * size))
+            for i in range(count)
+        ]
+
+    def join(self, parts: list[Any]) -> Any:
+        while len(parts) > 1:
+            order = range(2 * parts[0].type.count)
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [self.shuffle(low, high, order) for low, high in pairs]
+        return parts[0]
 
 
 def _first_vector(kinds: Sequence[Any]) -> _Vector:
@@ -181,11 +192,7 @@ def load_stacked(_: Any, array: Any, index: Any) -> Any:
 
     def emit(e: _Emitter, a: Any, i: Any) -> Any:
         parts = [e.load(e.address(a, i, row), LANES) for row in range(SPAN)]
-        while len(parts) > 1:
-            order = range(2 * parts[0].type.count)
-            pairs = zip(parts[::2], parts[1::2], strict=True)
-            parts = [e.shuffle(low, high, order) for low, high in pairs]
-        return parts[0]
+        return e.join(parts)
 
     return _lower(_Vector(array.dtype, WIDE), (array, index), emit)
 
@@ -217,10 +224,23 @@ def fold(_: Any, vector: Any) -> Any:
 
     def emit(e: _Emitter, v: Any) -> Any:
         while v.type.count > LANES:
-            v = e.add_halves(v)
+            v = e.builder.fadd(*e.split(v, 2))
         return v
 
     return _lower(_Vector(vector.dtype, LANES), (vector,), emit)
+
+
+@_intrinsic
+def highest(_: Any, vector: Any) -> Any:
+    """The lane-by-lane maximum of the registers of a wide vector of integers."""
+
+    def emit(e: _Emitter, v: Any) -> Any:
+        for _ in range(SPAN.bit_length() - 1):
+            low, high = e.split(v, 2)
+            v = e.builder.select(e.builder.icmp_signed("<", low, high), high, low)
+        return v
+
+    return _lower(_Vector(vector.dtype, vector.lanes // SPAN), (vector,), emit)
 
 
 @_intrinsic
@@ -229,7 +249,7 @@ def total(_: Any, vector: Any) -> Any:
 
     def emit(e: _Emitter, v: Any) -> Any:
         while v.type.count > 1:
-            v = e.add_halves(v)
+            v = e.builder.fadd(*e.split(v, 2))
         return e.builder.extract_element(v, _INT32(0))
 
     return _lower(vector.dtype, (vector,), emit)
@@ -237,27 +257,29 @@ def total(_: Any, vector: Any) -> Any:
 
 @_intrinsic
 def transpose_tile(
-    _: Any, x: Any, corner: Any, rows: Any, shift: Any, panel: Any, at: Any
+    _: Any, x: Any, corner: Any, rows: Any, first: Any, shift: Any, panel: Any, at: Any
 ) -> Any:
-    """panel[j + c, at + r] = x[rows[r], j + c] - shift[j + c], for r, c < LANES.
+    """panel[j + c, at + r] = x[i + rows[first + r], j + c] - shift[j + c].
 
-    `corner` is (0, j), `rows` a vector of row numbers; x's rows are contiguous.
+    That is for r, c < LANES and `corner` = (i, j). x's rows are contiguous.
     """
 
-    def emit(e: _Emitter, xs: Any, where: Any, rs: Any, s: Any, p: Any, t: Any) -> None:
+    def emit(
+        e: _Emitter, xs: Any, ij: Any, rs: Any, f: Any, s: Any, p: Any, t: Any
+    ) -> None:
         context, builder = e.context, e.builder
 
         def address(kind: Any, array: Any, *index: Any) -> Any:
             view = context.make_array(kind)(context, builder, array)
             return cgutils.get_item_pointer(context, builder, kind, view, list(index))
 
-        j = builder.extract_value(where, 1)
-        centre = e.load(address(shift, s, j), LANES)
-        starts = [builder.extract_element(rs, _INT32(r)) for r in range(LANES)]
-        tile = [
-            builder.fsub(e.load(address(x, xs, start, j), LANES), centre)
-            for start in starts
-        ]
+        i, j = cgutils.unpack_tuple(builder, ij)
+        centre, tile = e.load(address(shift, s, j), LANES), []
+        for r in range(LANES):
+            row = builder.add(
+                i, builder.load(address(rows, rs, builder.add(f, f.type(r))))
+            )
+            tile.append(builder.fsub(e.load(address(x, xs, row, j), LANES), centre))
         # Swapping the off-diagonal blocks at each size transposes the whole.
         size = LANES // 2
         while size:
@@ -270,22 +292,24 @@ def transpose_tile(
         for c, column in enumerate(tile):
             e.store(address(panel, p, builder.add(j, j.type(c)), t), column)
 
-    return _lower(types.none, (x, corner, rows, shift, panel, at), emit)
+    return _lower(types.none, (x, corner, rows, first, shift, panel, at), emit)
 
 
 @_intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start fetching array[index] into the second-level cache. Never faults."""
+def prefetch(_: Any, array: Any, index: Any, cells: Any) -> Any:
+    """Start fetching what lies `cells` past array[index] in memory. Never faults."""
 
-    def emit(e: _Emitter, a: Any, i: Any) -> None:
-        pointer = e.builder.bitcast(e.address(a, i), cgutils.voidptr_t)
+    def emit(e: _Emitter, a: Any, i: Any, past: Any) -> None:
+        pointer = e.builder.bitcast(
+            e.builder.gep(e.address(a, i), [past]), cgutils.voidptr_t
+        )
         signature = ir.FunctionType(ir.VoidType(), [pointer.type, *[_INT32] * 3])
         function = cgutils.get_or_insert_function(
             e.builder.module, signature, "llvm.prefetch.p0"
         )
         e.builder.call(function, [pointer, _INT32(0), _INT32(2), _INT32(1)])
 
-    return _lower(types.none, (array, index), emit)
+    return _lower(types.none, (array, index, types.int64), emit)
 
 
 def _overload(symbol: Any, floating: str, integer: str, *compare: str) -> None:
@@ -396,3 +420,40 @@ def add_pair_products(_: Any, sums: Any, pairs: Any, pair: Any) -> Any:
         return builder.add(s, e.add_pairs(builder.mul(a, b)))
 
     return _lower(sums, (sums, pairs, pair), emit)
+
+
+@_intrinsic
+def add_quad_products(_: Any, sums: Any, quads: Any, quad: Any) -> Any:
+    """The same for four bytes a lane, unsigned in `quads` and signed in `quad`.
+
+    No portable pattern becomes `vpdpbusd`, so it is named. Without that instruction
+    (see HAS_QUAD_PRODUCTS) this traps, and must not be reached.
+    """
+
+    def emit(e: _Emitter, s: Any, many: Any, one: Any) -> Any:
+        builder = e.builder
+        if not HAS_QUAD_PRODUCTS:
+            builder.call(
+                builder.module.declare_intrinsic(
+                    "llvm.trap", fnty=ir.FunctionType(ir.VoidType(), [])
+                ),
+                [],
+            )
+            return s
+        words, octets = ir.VectorType(_INT32, 16), ir.VectorType(ir.IntType(8), 64)
+        signature = ir.FunctionType(words, [words, octets, octets])
+        function = cgutils.get_or_insert_function(
+            builder.module, signature, "llvm.x86.avx512.vpdpbusd.512"
+        )
+        signed = builder.bitcast(
+            e.broadcast(one, quad, _Vector(types.int32, 16)), octets
+        )
+        pairs = zip(e.split(s, SPAN), e.split(many, SPAN), strict=True)
+        return e.join(
+            [
+                builder.call(function, [own, builder.bitcast(part, octets), signed])
+                for own, part in pairs
+            ]
+        )
+
+    return _lower(sums, (sums, quads, quad), emit)

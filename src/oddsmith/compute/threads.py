@@ -94,7 +94,9 @@ def add(a: Floats, b: Floats) -> Floats:
 
 def spans(count: int, size: int) -> list[slice]:
     """Cut range(count) into even slices of at most `size`; always at least one."""
-    pieces = max(1, -(-count // size))
+    if count <= size:
+        return [slice(0, count)]
+    pieces = -(-count // size)
     return [
         slice(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)
     ]

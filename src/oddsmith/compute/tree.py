@@ -9,7 +9,7 @@ import numpy as np
 
 from . import threads
 from .blocks import Matrix, row_spans
-from .heap import Found, ascending, replace_largest
+from .heap import Found, drained, new_lists, replace_largest
 from .jit import (
     Floats,
     In1,
@@ -95,13 +95,12 @@ class Tree:
         """The `count` nearest rows to each query."""
         padded = np.zeros((len(queries), self.scale.size))
         padded[:, : queries.shape[1]] = queries
-        keys = np.full((len(queries), count), np.inf)
-        found = np.zeros(keys.shape, np.int64)
+        keys, found = new_lists(len(queries), count, np.inf)
         work = np.empty(64, np.int64), np.empty(64), np.empty(LANES)
         _search(
             self.points, self.edges, self.boxes, self.scale, padded, *work, keys, found
         )
-        keys, found = ascending(keys, found)
+        keys, found = drained(keys, found)
         return Found(keys, self.ids.take(found), keys[:, -1].copy())
 
 

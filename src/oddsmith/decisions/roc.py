@@ -11,6 +11,7 @@ import numpy as np
 from ..compute import threads
 from ..compute.jit import NO_FLOATS, Bools, Floats
 from ..compute.ranks import placement_moments
+from ..compute.sorting import sort
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -51,7 +52,7 @@ def split(
         if weight.size:
             order = np.argsort(values)
             return Scores(values[order], weight[rows[order]])
-        values.sort()
+        sort(values)
         return Scores(values, NO_FLOATS)
 
     large = score.size > 1 << 16

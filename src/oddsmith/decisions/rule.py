@@ -25,7 +25,7 @@ class Region(NamedTuple):
 def expected_losses(probability: Floats, cost: Floats) -> Floats:
     """Of each action in each row: (A, n)."""
     if cost.shape[2] == 1:
-        return np.asarray(np.einsum("ka,kn->an", cost[:, :, 0], probability))
+        return cost[:, :, 0].T @ probability
     return np.asarray(np.einsum("kan,kn->an", cost, probability))
 
 
@@ -39,7 +39,7 @@ def first_reaching(scores: Floats, bar: Floats, order: Ints) -> Ints:
     """For each column of `scores`, the first row in `order` that reaches the bar."""
     chosen = np.full(len(bar), order[-1])
     for candidate in order[-2::-1]:
-        chosen = np.where(scores[candidate] >= bar, candidate, chosen)
+        chosen += (scores[candidate] >= bar) * (candidate - chosen)  # `where` branches
     return chosen
 
 

@@ -33,6 +33,20 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.sparse = True
         return tags
 
+    def _threads(self, X: Any) -> contextlib.AbstractContextManager[None]:
+        # A tiny array is one block, and too small for BLAS to start its threads.
+        tiny = (
+            type(X) is np.ndarray
+            and X.ndim == 2
+            and X.shape[1] <= 32
+            and len(X) <= 2000
+        )
+        return (
+            contextlib.nullcontext()
+            if tiny and self.n_jobs is None
+            else threads.threads(self.n_jobs)
+        )
+
     def _matrix(self, X: Any, *, reset: bool) -> Matrix:
         if not reset and not hasattr(self, "_fit"):
             check_is_fitted(self, "_fit")
@@ -121,7 +135,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The likeliest class. A tie goes to the commoner class, then the first."""
-        with threads.threads(self.n_jobs):
+        with self._threads(X):
             x = self._matrix(X, reset=False)
             scores = self._fit.log_scores(x)
             self._checked(best := scores.max(axis=0), x)
@@ -130,7 +144,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Floats:
         """(n, K), in the order of `classes_`."""
-        with threads.threads(self.n_jobs):
+        with self._threads(X):
             x = self._matrix(X, reset=False)
             found = probabilities(self._fit.log_scores(x))
             self._checked(found[0], x)
@@ -141,7 +155,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return log_probabilities(self._scores(X)).T
 
     def _scores(self, X: Any) -> Floats:
-        with threads.threads(self.n_jobs):
+        with self._threads(X):
             x = self._matrix(X, reset=False)
             scores: Floats = self._fit.log_scores(x)
         self._checked(scores.max(axis=0), x)

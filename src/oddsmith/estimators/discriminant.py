@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from ..compute import threads
 from ..compute.jit import Floats
 from ..errors import InputError
 from ..methods import options
@@ -54,7 +53,7 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ScoringClassifier):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: ArrayLike, frequency: ArrayLike | None = None) -> Self:
-        with threads.threads(self.n_jobs):
+        with self._threads(X):
             fit = fit_lda(
                 *self._rows(X, y, frequency),
                 prior=self._prior(self.priors),
@@ -92,7 +91,7 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ScoringClassifier):
 
     def transform(self, X: Any) -> Floats:
         """The discriminant coordinates: within a class, white noise of variance 1."""
-        with threads.threads(self.n_jobs):
+        with self._threads(X):
             x = self._matrix(X, reset=False)
             return self._checked(self._fit.coordinates(x)[: self._n_features_out], x).T
 
@@ -124,7 +123,7 @@ class QDA(ScoringClassifier):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: ArrayLike, frequency: ArrayLike | None = None) -> Self:
-        with threads.threads(self.n_jobs):
+        with self._threads(X):
             fit = fit_qda(
                 *self._rows(X, y, frequency),
                 prior=self._prior(self.priors),

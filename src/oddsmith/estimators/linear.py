@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from ..compute import threads
 from ..compute.jit import Floats
 from ..decisions.labels import text
 from ..errors import InputError
@@ -21,7 +20,7 @@ from .base import Estimator, ScoringClassifier, class_codes, column_of
 class LinearRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     def predict(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """`offset` is needed if, and only if, the fit had one."""
-        with threads.threads(self.n_jobs):
+        with self._threads(X):
             x = self._matrix(X, reset=False)
             values = self._checked(self._fit.predict(x), x)
         if self._had_offset != (offset is not None):
@@ -75,7 +74,7 @@ class LeastSquares(LinearRegressor):
         sample_weight: ArrayLike | None = None,
         offset: ArrayLike | None = None,
     ) -> Self:
-        with threads.threads(self.n_jobs):
+        with self._threads(X):
             fit = fit_least_squares(
                 *self._rows(X, y, sample_weight, offset),
                 intercept=options.flag("fit_intercept", self.fit_intercept),
@@ -115,7 +114,7 @@ class Logistic(ScoringClassifier):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        with threads.threads(self.n_jobs):
+        with self._threads(X):
             fit = fit_logistic(
                 *self._rows(X, y, sample_weight),
                 intercept=options.flag("fit_intercept", self.fit_intercept),
@@ -153,7 +152,7 @@ class IndicatorRegression(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         intercept = options.flag("fit_intercept", self.fit_intercept)
-        with threads.threads(self.n_jobs):
+        with self._threads(X):
             fit = fit_indicator(*self._rows(X, y, sample_weight), intercept=intercept)
         estimate, error = _coefficients(fit.linear)
         self.intercept_, self.coef_, self.std_error_ = (
@@ -167,7 +166,7 @@ class IndicatorRegression(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def fitted_values(self, X: Any) -> Floats:
         """(n, K), in the order of `classes_`."""
-        with threads.threads(self.n_jobs):
+        with self._threads(X):
             x = self._matrix(X, reset=False)
             return self._checked(self._fit.fitted(x), x).T
 

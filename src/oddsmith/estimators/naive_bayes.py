@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import validate_data
 
-from ..compute import threads
 from ..compute.blocks import Matrix
 from ..decisions.labels import encode, text
 from ..errors import InputError
@@ -50,7 +49,7 @@ class NaiveBayes(Classifier):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: ArrayLike, frequency: ArrayLike | None = None) -> Self:
-        with threads.threads(self.n_jobs):
+        with self._threads(X):
             rows, names = self._rows(X, y, frequency)
             levels = [
                 len(self.categories_.get(j, ())) for j in range(self.n_features_in_)

@@ -4,7 +4,6 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from ..compute import threads
 from ..methods import options
 from ..methods.quantile import fit_quantile
 from .linear import LinearRegressor
@@ -43,7 +42,7 @@ class QuantileRegression(LinearRegressor):
         sample_weight: ArrayLike | None = None,
         offset: ArrayLike | None = None,
     ) -> Self:
-        with threads.threads(self.n_jobs):
+        with self._threads(X):
             fit = fit_quantile(
                 *self._rows(X, y, sample_weight, offset),
                 quantile=self.quantile,

@@ -28,6 +28,8 @@ Objective = Callable[[Floats, bool], Point]
 class Ascent:
     """The current point, and the step proposed from it."""
 
+    step: Floats
+    decrement: float
     _inverse: tuple[Floats, float] | None
 
     def __init__(
@@ -68,6 +70,10 @@ class Ascent:
             length *= min(max(top, 0.1), 0.5)
         return False
 
+    def stretch(self, factor: float) -> None:
+        """Lengthen the proposed step."""
+        self.step, self.decrement = self.step * factor, self.decrement * factor
+
     @property
     def inverse_root(self) -> tuple[Floats, float]:
         """`inverse_root` of the point's curvature."""
@@ -90,7 +96,7 @@ class Ascent:
         step = lapack.dpotrs(self._upper, direction)[0] if direction.size else direction
         for moved, change, product in self._history:
             step = step + (shares.pop() - change @ step / product) * moved
-        self.step: Floats = step
+        self.step = step
         # Twice the gain that the step promises: a squared distance in standard errors.
         self.decrement = float(point.gradient @ step)
 

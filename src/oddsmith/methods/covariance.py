@@ -23,7 +23,6 @@ from .moments import (
     factor_quickly,
     factorise,
     summarise,
-    within_rounding,
 )
 
 Shrinkage = float | Literal["auto"] | None
@@ -88,12 +87,10 @@ class Classes:
         return Spread(scatter[1:, 1:] / divisor, whitener[1:, 1:] * divisor**0.5)
 
     def _factor(self, k: int | None, scatter: Floats, size: Floats) -> Factor:
-        factor = factor_quickly(scatter, self.shift, self.eligible, size)
-        if (
-            factor is not None
-            and np.array_equal(factor.kept, self.eligible)
-            and not within_rounding(factor, self.source, scatter[0, 0])
-        ):
+        factor = factor_quickly(
+            scatter, self.shift, self.eligible, self.source.rounding, size
+        )
+        if factor and np.array_equal(factor.kept, self.eligible):
             return factor
         if not self._searched:
             self._drop_aliased()
@@ -166,7 +163,7 @@ class Classes:
             above = (1 - 2 / p) * square + trace**2
             shrinkage = above / below if below > above else 1.0
         scaled = (1 - shrinkage) * scaled + shrinkage * trace / p * np.eye(p)
-        factor = factor_quickly(scaled, scale, np.ones(p, bool))
+        factor = factor_quickly(scaled, np.zeros(p - 1), np.ones(p, bool))
         if factor is None or not factor.kept.all():
             raise InputError(
                 f"A shrinkage of {shrinkage:g} leaves the covariance {self._of(k)} "

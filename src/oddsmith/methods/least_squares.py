@@ -9,7 +9,6 @@ from ..compute.jit import Floats
 from .base import Names
 from .linear import Linear
 from .moments import (
-    MOST_INFLATION,
     Factor,
     Moments,
     aliased_notes,
@@ -19,7 +18,6 @@ from .moments import (
     factor_quickly,
     rough_centre,
     summarise,
-    within_rounding,
 )
 
 _TINY_TABLE = 20_000  # rows × columns², up to which the exact route costs nothing
@@ -125,14 +123,11 @@ def _factor(
     """Factor [1, x, y], so that y's column holds the whole answer."""
     rows, columns = source.shape
     eligible = eligible_columns(columns + 1, intercept=intercept)
-    eligible[-1] = False
     if rows * columns**2 > _TINY_TABLE:
         penalised = gram + np.diag(np.r_[0, [ridge] * columns, 0]) if ridge else gram
-        factor = factor_quickly(penalised, shift, eligible)
-        if (
-            factor is not None
-            and gram[-1, -1] <= MOST_INFLATION * factor.residual[-1]
-            and not within_rounding(factor, source, gram[0, 0])
-        ):
+        # As a column among the rest, y is checked too: a near-perfect fit cancels.
+        if factor := factor_quickly(penalised, shift, eligible, source.rounding):
+            factor.kept[-1] = False
             return factor
+    eligible[-1] = False
     return factor_exactly(source, gram, shift, eligible, ridge=ridge)

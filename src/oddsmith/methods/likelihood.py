@@ -73,7 +73,11 @@ class Likelihood:
             weighted = p * block.weight if block.weight.size else p
             groups = (Group(weighted[a] * p[b]) for a, b in self.pairs)
             products = cross_products(
-                block.x, self.shift, enumerate(groups), len(self.pairs)
+                block.x,
+                self.shift,
+                enumerate(groups),
+                len(self.pairs),
+                reach=not self.reach.size,
             )
             return value, gradient, products
 

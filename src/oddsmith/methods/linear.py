@@ -31,7 +31,7 @@ class Linear:
     @property
     def std_error(self) -> Floats:
         root = self.about_zero(self.root)
-        error = np.sqrt(np.einsum("tjr,tjr->tj", root, root))
+        error = np.sqrt(np.square(root).sum(axis=2))
         return np.where(self.kept & (root.size > 0), error, np.nan)
 
     @property
@@ -76,5 +76,6 @@ class Linear:
 def moved(coefficients: Floats, by: Floats) -> Floats:
     """Coefficients (T, 1 + p, ...) for the same scores, once the shift has moved."""
     coefficients = coefficients.copy()
-    coefficients[:, 0] += coefficients[:, 1:].swapaxes(1, -1) @ by
+    slopes = coefficients[:, 1:]
+    coefficients[:, 0] += by @ slopes if slopes.ndim == 3 else slopes @ by
     return coefficients

@@ -15,6 +15,8 @@ from .firth import climb_firth
 from .likelihood import Likelihood
 from .linear import Linear
 from .moments import (
+    Factor,
+    Moments,
     aliased_notes,
     checked_grams,
     eligible_columns,
@@ -23,7 +25,6 @@ from .moments import (
     factorise,
     rough_centre,
     summarise,
-    within_rounding,
 )
 from .newton import Guess, Outcome, maximise, resume, stratified_sample, warm_start
 from .separation import Separation, simplest
@@ -82,13 +83,17 @@ def fit_logistic(
     rows, counts = class_weights(source, classes)
     unit = float(counts.sum() / rows.sum())
     sample = None if firth else stratified_sample(source, rows)
-    space, reach, notes = _coordinates(source, sample, names, intercept, ridge)
+    space, moments, factor = _coordinates(source, sample, names, intercept, ridge)
+    reach, notes = (
+        moments.products.reach,
+        aliased_notes(factor, names) if factor else (),
+    )
     null = np.zeros((classes - 1, 1 + columns))
     null[:, 0] = np.log(counts[1:] / counts[0]) * intercept
 
     outcome, separated = None, None
     if not firth:
-        guess = Guess(space.theta(null, space.shift))
+        guess = Guess(space.theta(null, space.shift), null=True)
         if start and not space.whitening and np.array_equal(start.kept, space.kept):
             guess = resume(space.likelihood, start.about(space.shift), reach)
         elif sample is not None and not space.whitening:
@@ -149,34 +154,30 @@ def _check_options(classes: int, columns: int, ridge: float, firth: bool) -> Non
 
 def _coordinates(
     source: Source, sample: Rows | None, names: Names, intercept: bool, ridge: float
-) -> tuple[Coordinates, Floats, tuple[str, ...]]:
-    """Find the aliased columns. Also returns each column's reach, and the notes."""
+) -> tuple[Coordinates, Moments, Factor | None]:
+    """Find the aliased columns. Also returns the moments that showed them."""
     classes, columns = len(names.classes), source.shape[1]
     shift = rough_centre(source) if intercept else np.zeros(columns)
     eligible = eligible_columns(columns, intercept=intercept)
-    penalty = _ridge_penalty(classes, columns, intercept) * ridge if ridge else None
-    plain = Coordinates(Likelihood(source, classes, shift, eligible, penalty))
     if sample is not None:
         # Columns that are independent in the sample are so in the whole.
-        moments = summarise(sample, shift)
-        if np.isfinite(gram := moments.products.grams()[0]).all():
-            factor = factor_quickly(gram, shift, eligible)
-            if (
-                factor
-                and factor.kept[1:].all()
-                and not within_rounding(factor, sample, gram[0, 0])
-            ):
-                return plain, moments.products.reach, ()
-    moments = summarise(source, shift)
-    gram, reach = checked_grams(moments, source, names)[0], moments.products.reach
-    if ridge:
-        return plain, reach, ()
-    factor = factorise(source, gram, shift, eligible)
-    if factor.fast or factor_quickly(gram, shift, factor.kept):
-        space = Coordinates(Likelihood(source, classes, shift, factor.kept))
-    else:
-        space = Coordinates.whitened(source, classes, factor)
-    return space, reach, aliased_notes(factor, names)
+        moments = summarise(sample, shift, reach=True)
+        factor = factor_quickly(
+            moments.products.grams()[0], shift, eligible, source.rounding
+        )
+    if sample is None or not factor or not factor.kept[1:].all():
+        moments = summarise(source, shift, reach=True)
+        gram = checked_grams(moments, source, names)[0]
+        factor = None if ridge else factorise(source, gram, shift, eligible)
+        if factor and not (factor.fast or factor_quickly(gram, shift, factor.kept)):
+            return Coordinates.whitened(source, classes, factor), moments, factor
+    penalty = _ridge_penalty(classes, columns, intercept) * ridge if ridge else None
+    kept = factor.kept if factor else eligible
+    return (
+        Coordinates(Likelihood(source, classes, shift, kept, penalty)),
+        moments,
+        factor,
+    )
 
 
 def _ridge_penalty(classes: int, columns: int, intercept: bool) -> Floats:

@@ -33,7 +33,7 @@ class Moments:
     shift: Floats  # (q,)
     products: Products
     rows: Floats  # (groups,)
-    log_weight: float  # Σ log w
+    log_weight: float  # Σ log w, where there is a target
 
     def merge(self, other: "Moments") -> "Moments":
         """Add a summary that has the same shift, reusing this one's memory."""
@@ -83,7 +83,12 @@ def response(block: Block) -> Floats:
 
 
 def summarise(
-    source: Source, shift: Floats, *, classes: int = 0, pooled: bool = False
+    source: Source,
+    shift: Floats,
+    *,
+    classes: int = 0,
+    pooled: bool = False,
+    reach: bool = False,
 ) -> Moments:
     """Read the source once. A shift longer than x appends the target."""
     if source.shape[1] > MOST_COLUMNS:
@@ -93,14 +98,20 @@ def summarise(
         )
 
     def of_block(block: Block) -> Moments:
-        log_weight = float(np.log(block.weight).sum()) if block.weight.size else 0.0
+        log_weight = (
+            float(np.log(block.weight).sum())
+            if block.weight.size and shift.size > block.x.shape[1]
+            else 0.0
+        )
         if classes:
             groups = by_class(block, classes)
             products = cross_products(block.x, shift, groups, classes, pooled=pooled)
             rows = np.bincount(block.y, minlength=classes).astype(float)
         else:
             y = response(block) if shift.size > block.x.shape[1] else NO_FLOATS
-            products = cross_products(block.x, shift, [(0, Group(block.weight))], y=y)
+            products = cross_products(
+                block.x, shift, [(0, Group(block.weight))], y=y, reach=reach
+            )
             rows = np.array([float(len(block.y))])
         return Moments(shift, products, rows, log_weight)
 
@@ -109,13 +120,17 @@ def summarise(
 
 def checked_grams(moments: Moments, source: Source, names: Names) -> Floats:
     """Each group's G, once it is clear that the data could be squared."""
-    grams, reach = moments.products.grams(), moments.products.reach
+    grams = moments.products.grams()
     if not np.isfinite(grams).all():
         refuse_non_finite(source, names)
+    squares = grams.diagonal(axis1=1, axis2=2)
+    if squares.min() > _SMALLEST**2:
+        return grams
+    block = source.peek(1000)
+    values = np.column_stack([block.x, response(block)])[:, : moments.shift.size]
     if (
-        reach.min(initial=1.0) < _SMALLEST
-        and (tiny := (reach > 0) & (reach < _SMALLEST)).any()
-    ):
+        tiny := (squares.sum(axis=0)[1:] <= _SMALLEST**2) & (np.ptp(values, axis=0) > 0)
+    ).any():
         columns = [
             [*names.columns, "the target"][j] for j in np.flatnonzero(tiny).tolist()
         ]
@@ -127,34 +142,34 @@ def checked_grams(moments: Moments, source: Source, names: Names) -> Floats:
 
 
 def factor_quickly(
-    gram: Floats, shift: Floats, eligible: Bools, size: Floats | None = None
+    gram: Floats,
+    shift: Floats,
+    eligible: Bools,
+    rounding: float | Floats = 0.0,
+    size: Floats | None = None,
 ) -> Factor | None:
     """The factor on the eligible columns, or None if it would not be accurate.
 
-    `size` is the diagonal from which `gram` was got by subtraction, if it was.
+    Nor is it, if a column's residual may be no more than the `rounding` with which
+    the columns were stored. `size` is the diagonal from which `gram` was got by
+    subtraction, if it was.
     """
     size = gram.diagonal() if size is None else size
     kept = eligible & (size > 0)  # a constant is exactly zero after the shift
-    # Unit rows stand in for the other columns, which saves picking the rest out.
-    others = np.flatnonzero(~kept)
-    square = gram.copy()
-    square[others] = square[:, others] = 0
-    square[others, others] = 1
-    upper, failed = lapack.dpotrf(square.T, overwrite_a=True)
+    if not kept.all():
+        # Unit rows stand in for the other columns, which saves picking the rest out.
+        gram = gram * np.outer(kept, kept) + np.diag(~kept)
+    upper, failed = lapack.dpotrf(gram.T)
     if failed:
         return None
     inverse = lapack.dtrtri(upper)[0]
-    inflation = size * np.einsum("ij,ij->i", inverse, inverse) * kept
-    if not inflation.max() < MOST_INFLATION:
+    stored = rounding.size if isinstance(rounding, np.ndarray) else shift.size
+    doubt = size * (1 / MOST_INFLATION)
+    doubt[1 : 1 + stored] += (size[0] * shift.size) * (rounding * shift[:stored]) ** 2
+    if not (doubt * kept * np.square(inverse).sum(axis=1)).max() < 1:
         return None
     root = upper.diagonal()
-    unit, residual = inverse * root, root * root
-    if others.size:
-        effects = inverse.T @ (gram[:, others] * kept[:, None])
-        unit[:, others] -= inverse @ effects
-        residual[others] = gram[others, others] - (effects * effects).sum(axis=0)
-        upper[:, others] = effects
-    return Factor(shift, kept, unit, residual, upper, fast=True)
+    return Factor(shift, kept, inverse * root, root * root * kept, upper, fast=True)
 
 
 def factor_exactly(
@@ -198,21 +213,10 @@ def factor_exactly(
     return Factor(shift, kept > 0, unit, residual, upper, fast=False)
 
 
-def within_rounding(factor: Factor, source: Source, total: float) -> bool:
-    """Whether a kept column's residual is near the error with which it was stored."""
-    columns = source.shape[1]
-    size = np.abs(factor.shift[:columns]) * total**0.5
-    size += np.sqrt(np.einsum("ij,ij->j", factor.upper, factor.upper))[1 : 1 + columns]
-    noise = (size * source.rounding) @ np.abs(factor.unit[1 : 1 + columns])
-    return bool((factor.kept & (factor.residual <= noise**2)).any())
-
-
 def factorise(source: Source, gram: Floats, shift: Floats, eligible: Bools) -> Factor:
     """The factor by the fast route if that is accurate, and else by the exact one."""
-    factor = factor_quickly(gram, shift, eligible)
-    if factor is None or within_rounding(factor, source, gram[0, 0]):
-        return factor_exactly(source, gram, shift, eligible)
-    return factor
+    factor = factor_quickly(gram, shift, eligible, source.rounding)
+    return factor or factor_exactly(source, gram, shift, eligible)
 
 
 def eligible_columns(count: int, *, intercept: bool = True) -> Bools:

@@ -130,7 +130,8 @@ class Voters:
             squares, rows = found.squares, found.rows
             if self.point.size:
                 squares, rows = _first_members(found, members, starts, k)
-            tied = np.flatnonzero((squares[:, 1:] == squares[:, :-1]).any(axis=1))
+            flat = squares.ravel()
+            tied = np.unique(np.flatnonzero(flat[1:] == flat[:-1]) // squares.shape[1])
             order = np.lexsort((rows[tied], squares[tied]))
             rows[tied] = np.take_along_axis(rows[tied], order, axis=1)
             distance[numbers], nearest[numbers] = np.sqrt(squares[:, :k]), rows[:, :k]

@@ -34,6 +34,7 @@ class Guess(NamedTuple):
     theta: Floats
     curvature: Floats | None = None
     reach: Floats = NO_FLOATS
+    null: bool = False  # whether θ has no slopes
 
 
 def stratified_sample(source: Source, rows: Floats) -> Rows | None:
@@ -92,6 +93,12 @@ def maximise(likelihood: Likelihood, guess: Guess, unit: float) -> Outcome:
     # The errors are those of the last point, so this bounds their relative error.
     tolerance = 3e-7 if patience else 2e-9
     ascent = Ascent(likelihood, guess.theta, guess.curvature)
+    if guess.null:
+        # The first step is then least squares' estimate, which is LDA's times 1 - R².
+        explained = ascent.decrement / (
+            unit * likelihood.source.shape[0] * (likelihood.classes - 1)
+        )
+        ascent.stretch(1 / (1 - min(explained, 0.6)))
     waited, last_size, last_decrement = 0, 0.0, np.inf
     for steps in range(_MOST_STEPS):
         reach = likelihood.reach if likelihood.reach.size else guess.reach

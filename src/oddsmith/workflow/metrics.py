@@ -268,7 +268,7 @@ def roc(
     label, is_positive = _positives(truth, positive)
     quantile(level)
     classes = curves.split(is_positive, _scores(score), weight)
-    if any(np.isnan(scores.values[-1]) for scores in classes):  # NaN sorts last
+    if any(np.isnan(scores.values[[0, -1]]).any() for scores in classes):
         row = int(np.isnan(_scores(score)).argmax())
         raise InputError(
             f"The score is missing (NaN) at row index {row}. Drop such rows first."

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..compute import threads
 from ..compute.jit import NO_FLOATS, NO_INDEX, Floats, Ints
 from ..decisions import rule
 from ..decisions.prior import reweighted
@@ -109,13 +110,27 @@ class Predictor:
         )
 
     def decide(self, values: Floats, cost: Floats) -> Predictions:
-        risk = rule.expected_losses(values, cost)
-        if self.threshold is None:
-            action = rule.cheapest(risk, np.array(self.preference))
-        else:
-            positive = self.question.positive or 0
-            action = np.where(values[positive] > self.threshold, positive, 1 - positive)
-        expected = risk[action, np.arange(len(action))]
+        action, expected = (
+            np.empty(values.shape[1], np.int64),
+            np.empty(values.shape[1]),
+        )
+
+        def of_rows(span: slice) -> None:
+            risk = rule.expected_losses(
+                values[:, span], cost[:, :, span] if cost.shape[2] > 1 else cost
+            )
+            if self.threshold is None:
+                action[span] = rule.cheapest(risk, np.array(self.preference))
+            else:
+                positive = self.question.positive or 0
+                action[span] = np.where(
+                    values[positive, span] > self.threshold, positive, 1 - positive
+                )
+            expected[span] = risk.take(
+                action[span] * risk.shape[1] + np.arange(risk.shape[1])
+            )
+
+        threads.each(of_rows, threads.spans(len(action), 1 << 15))
         return Predictions(values, action, expected, self.gives_probabilities)
 
 
