@@ -84,7 +84,7 @@ def test_costs_by_row_and_gains(default):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"loss": {"yes": 4}}, 'names "yes".*Did you mean "Yes"'),
+        ({"loss": {"Yess": 4}}, 'names "Yess".*Did you mean "Yes"'),
         ({"loss": {"Yes": {"No": 4}}}, 'true class "No"'),
         ({"loss": [[0, 1], [4, 0]]}, "by name"),
         ({"loss": "absolute"}, "holds classes"),

@@ -1,5 +1,6 @@
 """The one error and the one warning that oddsmith raises about its input."""
 
+import contextlib
 import difflib
 import os
 import sys
@@ -8,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from types import FrameType
 
-_PACKAGE = f"{Path(__file__).parent}{os.sep}"
+_OURS = (f"{Path(__file__).parent}{os.sep}", contextlib.__file__)  # which wraps methods
 
 
 class InputError(ValueError):
@@ -23,7 +24,7 @@ def warn(message: str) -> None:
     """Issue a warning that points at the caller's own line."""
     level = 1
     frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame is not None and frame.f_code.co_filename.startswith(_OURS):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, OddsmithWarning, stacklevel=level)
 

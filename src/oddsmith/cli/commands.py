@@ -107,6 +107,7 @@ def compare(
     k: o.K = None,
     standardize: o.Standardize = None,
     option: o.MethodOption = None,
+    sheet: o.Sheet = None,
     read: o.Read = None,
     save: o.Save = None,
     report: o.Report = None,
@@ -145,6 +146,7 @@ def fit(
     k: o.K = None,
     standardize: o.Standardize = None,
     option: o.MethodOption = None,
+    sheet: o.Sheet = None,
     read: o.Read = None,
     save: o.Save = None,
     report: o.Report = None,
@@ -186,6 +188,7 @@ def predict(
     strict: Annotated[
         bool, typer.Option("--strict", help="Stop if any row cannot be scored.")
     ] = False,
+    sheet: o.Sheet = None,
     read: o.Read = None,
 ) -> None:
     """Score new rows with a saved model."""
@@ -200,7 +203,11 @@ def predict(
     kept = [*(keep or ()), *(more or ())]
     write(
         od.load(model).predict(
-            data, interval=interval, keep=kept, strict=strict, read=o.read_options(read)
+            data,
+            interval=interval,
+            keep=kept,
+            strict=strict,
+            read=o.read_options(read, sheet),
         ),
         output,
     )
@@ -208,10 +215,14 @@ def predict(
 
 @app.command()
 def evaluate(
-    model: o.ModelFile, data: o.Data, read: o.Read = None, as_json: o.Json = False
+    model: o.ModelFile,
+    data: o.Data,
+    sheet: o.Sheet = None,
+    read: o.Read = None,
+    as_json: o.Json = False,
 ) -> None:
     """Measure a saved model on labelled rows."""
-    show(od.load(model).evaluate(data, read=o.read_options(read)), as_json)
+    show(od.load(model).evaluate(data, read=o.read_options(read, sheet)), as_json)
 
 
 @app.command()

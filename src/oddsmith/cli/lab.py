@@ -110,7 +110,7 @@ def bootstrap(
 ) -> None:
     """Split the error on a table into variance, and bias plus noise."""
     settings = _keywords(cost, loss, option, k=k)
-    settings |= {"test": test, "repeats": repeats, "read": o.read_options(read)}
+    settings |= {"test": test, "repeats": repeats, "read": o.read_options(read, None)}
     _show(od.lab.bootstrap(formula, data, method, seed=seed, **settings), as_json)
 
 
@@ -126,7 +126,7 @@ def dimension(
     as_json: o.Json = False,
 ) -> None:
     """Check whether a table has too many columns for neighbours or QDA."""
-    options = o.read_options(read)
+    options = o.read_options(read, None)
     _show(
         od.lab.dimension_check(formula, data, k=k, weights=weights, read=options),
         as_json,
@@ -164,7 +164,7 @@ def learning_curve(
     settings |= {
         "sizes": None if sizes is None else _numbers("--sizes", sizes),
         "folds": folds,
-        "read": o.read_options(read),
+        "read": o.read_options(read, None),
     }
     _show(od.lab.learning_curve(formula, data, methods, seed=seed, **settings), as_json)
 

@@ -89,12 +89,15 @@ Report = Annotated[
     Path | None, Option(metavar="FILE", help="Write a report, as one HTML file.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON, for programs.")]
+Sheet = Annotated[
+    str | None, Option(metavar="NAME", help="The sheet of a workbook to read.")
+]
 Read = Annotated[
     list[str] | None,
     Option(
         "--read",
         metavar="NAME=VALUE",
-        help="Override how a file is read, such as separator=; or sheet=2024.",
+        help="Override how a file is read, such as separator=; or decimal=,.",
     ),
 ]
 
@@ -138,7 +141,7 @@ def keywords(parameters: dict[str, Any]) -> dict[str, Any]:
     found["prior"] = shares and {name: literal(share) for name, share in shares.items()}
     if "folds" in found:
         found["folds"] = literal(found["folds"])
-    found["read"] = read_options(found["read"])
+    found["read"] = read_options(found["read"], found.pop("sheet"))
     own = pairs("--option", found.pop("option"), "ridge=1") or {}
     for name in own.keys() & set(_NOT_KEYWORDS):
         raise InputError(f'The methods have no option "{name}". See --help.')
@@ -163,7 +166,7 @@ def check_outputs(inputs: list[Any], *outputs: Path | None) -> None:
         taken.add(path.resolve())
 
 
-def read_options(given: list[str] | None) -> Any:
+def read_options(given: list[str] | None, sheet: str | None) -> Any:
     from ..tables.table import ReadOptions
 
-    return ReadOptions.parse(given or [])
+    return ReadOptions.parse([*(given or ()), *([f"sheet={sheet}"] if sheet else ())])

@@ -4,22 +4,28 @@ A loss is {true class: {action: cost}}, or {true class: cost of missing it}. Wha
 a cost is, a number or an expression over columns, does not matter here.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..errors import InputError, listed
 from .labels import Label, position, text
 
 Cells = tuple[tuple[Any, ...], ...]  # [true class][action]
+Spelling = Callable[[Any, tuple[Label, ...]], Any]
 
 
 def match(
-    loss: Mapping[Any, Any], classes: tuple[Label, ...]
+    loss: Mapping[Any, Any],
+    classes: tuple[Label, ...],
+    spell: Spelling = lambda name, _: name,
 ) -> tuple[tuple[Label, ...], Cells]:
-    """The actions, those that name classes first, and what each costs."""
+    """The actions, those that name classes first, and what each costs.
+
+    `spell` may turn a name as it was typed into a class's own spelling.
+    """
     rows: dict[int, Any] = {}
     for name, row in loss.items():
-        if (k := position(name, classes, "The loss")) in rows:
+        if (k := position(spell(name, classes), classes, "The loss")) in rows:
             raise InputError(f'The loss gives class "{text(name)}" twice. Keep one.')
         rows[k] = row
     tables = {k: row for k, row in rows.items() if isinstance(row, Mapping)}
@@ -30,10 +36,7 @@ def match(
             f"The loss has no costs by action for the true class {listed(absent)}. "
             "Add them."
         )
-    named = [
-        {_action(a, classes): cost for a, cost in tables[k].items()}
-        for k in range(len(classes))
-    ]
+    named = [_by_action(tables[k], classes, spell) for k in range(len(classes))]
     found = list(dict.fromkeys(action for costs in named for action in costs))
     actions = [c for c in classes if c in found] + [
         a for a in found if a not in classes
@@ -67,6 +70,19 @@ def _costs_of_missing(rows: Mapping[int, Any], classes: tuple[Label, ...]) -> Ce
     return tuple(
         tuple(0.0 if a == k else rows.get(k, 1.0) for a in count) for k in count
     )
+
+
+def _by_action(
+    row: Mapping[Any, Any], classes: tuple[Label, ...], spell: Spelling
+) -> dict[Label, Any]:
+    named: dict[Label, Any] = {}
+    for name, cost in row.items():
+        if (action := _action(spell(name, classes), classes)) in named:
+            raise InputError(
+                f'The loss gives the action "{text(action)}" twice. Keep one.'
+            )
+        named[action] = cost
+    return named
 
 
 def _action(name: Any, classes: tuple[Label, ...]) -> Label:

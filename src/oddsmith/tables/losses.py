@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from ..compute.jit import Bools, Floats
-from ..decisions.labels import Label, position, text
-from ..errors import InputError, listed
+from ..decisions.labels import Label, text
+from ..decisions.loss import match
+from ..errors import InputError
 from .columns import Columns
 from .expressions import numbers
 from .loss_files import read_loss_file
@@ -83,80 +84,12 @@ def spec_columns(spec: Spec) -> list[str]:
 
 def resolve(spec: Spec | None, classes: tuple[Label, ...]) -> Loss:
     """Match a spec to the classes by name."""
-    rows: dict[int, dict[Any, Cost] | Cost] = {}
-    for name, row in (spec or {}).items():
-        if (k := position(_class(name, classes), classes, "The loss")) in rows:
-            raise InputError(f'The loss gives class "{text(name)}" twice. Keep one.')
-        rows[k] = row
-    tables = {k: row for k, row in rows.items() if isinstance(row, dict)}
-    if not tables:
-        return _costs_of_missing(rows, classes, given=spec is not None)
-    if absent := [text(c) for k, c in enumerate(classes) if k not in tables]:
-        raise InputError(
-            f"The loss has no costs by action for the true class {listed(absent)}. "
-            "Add them."
-        )
-    named = {k: _actions(row, classes) for k, row in tables.items()}
-    found = list(dict.fromkeys(action for k in sorted(named) for action in named[k]))
-    actions = [c for c in classes if c in found] + [
-        a for a in found if a not in classes
-    ]
-    if len(actions) < 2:
-        raise InputError(
-            "The loss has fewer than two actions, so there is nothing to decide. Add "
-            "one."
-        )
-    for k, costs in named.items():
-        costs.setdefault(classes[k], 0.0)  # being right is free unless given a cost
-        if lacking := [text(action) for action in actions if action not in costs]:
-            raise InputError(
-                f"The loss has no cost for the action {listed(lacking)} when the true "
-                f'class is "{text(classes[k])}". Add it, or check the spelling.'
-            )
-    cells = tuple(
-        tuple(named[k][action] for action in actions) for k in range(len(classes))
-    )
-    mixed = len({isinstance(action, str) for action in actions}) > 1
-    return Loss(tuple(map(text, actions) if mixed else actions), cells, given=True)
-
-
-def _costs_of_missing(
-    rows: Mapping[int, Any], classes: tuple[Label, ...], *, given: bool
-) -> Loss:
-    for k, cost in rows.items():
-        if isinstance(cost, float) and cost <= 0:
-            raise InputError(
-                f'The cost of missing "{text(classes[k])}" is {cost:g}. Give a '
-                "positive "
-                "cost, or state gains in a full loss matrix."
-            )
-    count = range(len(classes))
-    return Loss(
-        classes,
-        tuple(tuple(0.0 if a == k else rows.get(k, 1.0) for a in count) for k in count),
-        given,
-    )
+    return Loss(*match(spec or {}, classes, _class), given=spec is not None)
 
 
 def _class(name: Any, classes: tuple[Label, ...]) -> Any:
     """The class's own spelling, if `name` is it in another case or spacing."""
     return recognised([word := cleaned(text(name))], classes).get(word, name)
-
-
-def _actions(row: dict[Any, Cost], classes: tuple[Label, ...]) -> dict[Label, Cost]:
-    """By the class that each action names, or else by the action's own name."""
-    named: dict[Label, Cost] = {}
-    for name, cost in row.items():
-        try:
-            action = classes[position(_class(name, classes), classes, "")]
-        except InputError:
-            action = text(name)
-        if action in named:
-            raise InputError(
-                f'The loss gives the action "{text(action)}" twice. Keep one.'
-            )
-        named[action] = cost
-    return named
 
 
 def _cost(value: Any, name: Any) -> Cost:

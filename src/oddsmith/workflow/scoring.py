@@ -118,5 +118,5 @@ def in_place(
         )
     out = as_frame(frame, True, intake.table.index)
     for at, name in enumerate(keep):
-        out.insert(at, name, data[name].array)
+        out.insert(at, name, data.iloc[:, [*map(str, data.columns)].index(name)].array)
     return out
