@@ -10,7 +10,7 @@ from typing import Any
 
 _LEAST_SECONDS = 0.05  # a quicker call is repeated, and timed as a batch
 # Another library's idle threads spin for a while, and would be charged to the next.
-_SETTLE_SECONDS = 0.25
+_SETTLE_SECONDS = 0.2
 
 
 @dataclass
@@ -68,17 +68,20 @@ def run(race: Race, rounds: int) -> Result:
     first_call, answer = _timed(race.ours)
     trials, faults = {}, []
     for name, peer in race.peers.items():
-        cold, theirs = _timed(peer)
+        try:
+            cold, theirs = _timed(peer)
+        except (ValueError, TypeError):  # it cannot fit these data
+            continue
         try:
             race.check(answer, theirs)
         except AssertionError as error:
             faults.append(f"against {name}: {error}")
         # A peer that is far behind when cold will not be the fastest when warm.
-        hopeless = trials and cold > 1 + 2 * min(trials.values())
+        hopeless = trials and cold > 0.1 + 2 * min(trials.values())
         trials[name] = (
             cold
             if hopeless or cold > 20
-            else min(_seconds(peer) for _ in range(3 if cold < 0.1 else 1))
+            else min(_seconds(peer) for _ in range(3 if cold < 0.005 else 1))
         )
     fastest = min(trials, key=trials.__getitem__)
     rounds = min(rounds, max(1, int(60 / trials[fastest])))

@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 
 import oddsmith as od
-from oddsmith.compute import blocks
+from oddsmith.compute import blocks, exact
 from oddsmith.tables import design
 
 
@@ -82,3 +82,25 @@ def test_a_sparse_array_equals_its_dense_form(kind):
     method = getattr(kind, "predict_proba", kind.predict)
     found, expected = (method(kind().fit(a, y, weight), a) for a in (x, x.toarray()))
     np.testing.assert_allclose(found, expected, rtol=1e-7)
+
+
+@pytest.mark.parametrize("target", ["number", "two"])
+def test_nested_categories_are_aliased_without_the_exact_route(monkeypatch, target):
+    frame = table(40_000, 60).assign(region=lambda f: f.g // 20)
+    monkeypatch.setattr(exact, "exact_products", None)
+    model = od.fit(f"{target} ~ C(g) + C(region) + u", frame)
+    assert [note.split(" is ")[0] for note in model.notes] == [
+        '"C(region)[1]"',
+        '"C(region)[2]"',
+    ]
+    assert '"C(g)[20]"' in model.notes[0]
+    found = model.coefficients().dropna().reset_index(drop=True)
+    pd.testing.assert_frame_equal(
+        found, od.fit(f"{target} ~ C(g) + u", frame).coefficients(), rtol=1e-6
+    )
+
+
+def test_a_nearly_aliased_column_is_kept():
+    u, small, noise = np.random.default_rng(0).normal(size=(3, 20_000))
+    model = od.LeastSquares().fit(np.c_[u, u + 1e-8 * small], small + noise)
+    assert model.coef_[1] == pytest.approx(1e8, rel=0.03)

@@ -1,6 +1,8 @@
 """The command line. It parses arguments and calls `od.`, importing that only then."""
 
+import atexit
 import errno
+import gc
 import logging
 import os
 import signal
@@ -17,6 +19,10 @@ def main() -> None:
     for them. Each unwinds the stack first, which removes any half-written file.
     """
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Importing makes millions of objects and next to no garbage. Sweeping them again
+    # and again, and once more at exit, would take a fifth of a short run.
+    gc.set_threshold(200_000, 20, 100)
+    atexit.register(gc.freeze)
     try:
         _run()
     except KeyboardInterrupt:

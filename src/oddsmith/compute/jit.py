@@ -87,7 +87,7 @@ def helper(function: Callable[P, R]) -> Callable[P, R]:
 def scratch(*shape: int) -> Floats:
     """Zeros that start on a cache line, so that no vector load straddles two."""
     buffer = np.zeros(math.prod(shape) + 8)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(buffer))
+    address = ctypes.addressof(ctypes.c_char.from_buffer(buffer.data))
     return np.ndarray(shape, np.float64, buffer, -address % 64)
 
 

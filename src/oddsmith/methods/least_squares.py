@@ -14,6 +14,7 @@ from .moments import (
     aliased_notes,
     checked_grams,
     eligible_columns,
+    factor_around_aliases,
     factor_exactly,
     factor_quickly,
     rough_centre,
@@ -126,7 +127,10 @@ def _factor(
     if rows * columns**2 > _TINY_TABLE:
         penalised = gram + np.diag(np.r_[0, [ridge] * columns, 0]) if ridge else gram
         # As a column among the rest, y is checked too: a near-perfect fit cancels.
-        if factor := factor_quickly(penalised, shift, eligible, source.rounding):
+        factor = factor_quickly(penalised, shift, eligible, source.rounding)
+        if factor is None and not ridge:
+            factor = factor_around_aliases(source, gram, shift, eligible)
+        if factor:
             factor.kept[-1] = False
             return factor
     eligible[-1] = False

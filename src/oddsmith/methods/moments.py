@@ -10,11 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from ..compute import exact
+from ..compute import exact, threads
 from ..compute.blocks import Block, Source
 from ..compute.jit import NO_FLOATS, Bools, Floats
 from ..compute.mixed import Mixed
 from ..compute.products import Group, Products, by_class, cross_products
+from ..compute.scores import linear_scores
 from ..errors import InputError, listed
 from .base import Names, refuse_non_finite
 
@@ -172,6 +173,48 @@ def factor_quickly(
     return Factor(shift, kept, inverse * root, root * root * kept, upper, fast=True)
 
 
+def factor_around_aliases(
+    source: Source, gram: Floats, shift: Floats, eligible: Bools
+) -> Factor | None:
+    """The quick factor, if all that stood in its way were plainly aliased columns.
+
+    G cannot tell a residual of 1e-8 from none. So the suspects' residuals are taken
+    from the rows, in a pass that costs far less than the exact route's.
+    """
+    size = gram.diagonal()
+    kept = eligible & (size > 0)
+    lifted = gram * np.outer(kept, kept) + np.diag(np.where(kept, 1e-12 * size, 1))
+    upper, failed = lapack.dpotrf(lifted.T)
+    suspect = kept & (upper.diagonal() ** 2 < 1e-8 * size)
+    columns = 1 + source.shape[1]
+    if failed or not suspect.any() or suspect[columns:].any():
+        return None
+    factor = factor_quickly(gram, shift, kept & ~suspect, source.rounding)
+    if factor is None:
+        return None
+    regressors = factor.whitener[:, : factor.kept[:columns].sum()]
+    effects = regressors.T @ gram[:, suspect]
+    factor.unit[:, suspect] -= regressors @ effects
+    factor.upper[:, suspect] = 0
+    factor.upper[np.ix_(np.flatnonzero(factor.kept[:columns]), suspect)] = effects
+    # If a few random mixtures of the residuals vanish, so does each of them.
+    mixtures = np.random.default_rng(0).standard_normal((3, suspect.sum())) / np.sqrt(
+        size[suspect]
+    )
+    probes = mixtures @ factor.unit[:columns, suspect].T
+
+    def squares(block: Block) -> Floats:
+        return np.asarray(
+            linear_scores(block.x, shift[: columns - 1], probes) ** 2 @ block.weights()
+        )
+
+    return (
+        factor
+        if source.compact.reduce(squares, threads.add).max() < _ALIASED**2 / 10
+        else None
+    )
+
+
 def factor_exactly(
     source: Source,
     gram: Floats,
@@ -216,6 +259,7 @@ def factor_exactly(
 def factorise(source: Source, gram: Floats, shift: Floats, eligible: Bools) -> Factor:
     """The factor by the fast route if that is accurate, and else by the exact one."""
     factor = factor_quickly(gram, shift, eligible, source.rounding)
+    factor = factor or factor_around_aliases(source, gram, shift, eligible)
     return factor or factor_exactly(source, gram, shift, eligible)
 
 

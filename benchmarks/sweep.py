@@ -1,0 +1,169 @@
+"""Other shapes and data than the targets': `python -m benchmarks --suite sweep`.
+
+Here the aim is only never to be slower than the fastest peer.
+"""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from scipy import sparse
+from sklearn.datasets import load_digits
+
+import oddsmith as od
+
+from . import data, races
+from .harness import case
+
+
+def predictors(kind, rows, columns, seed=0):
+    rng, x = np.random.default_rng(seed), data.correlated(rows, columns, seed)
+    centres = np.random.default_rng(9).standard_normal((50, columns))
+    return {
+        "heavy tails": lambda: x / np.abs(rng.standard_normal((rows, 1))) ** 0.5,
+        "correlated 0.999": lambda: data.correlated(rows, columns, seed, 0.999),
+        "mixed units": lambda: x * np.geomspace(1e-3, 1e5, columns) + 1e3,
+        "an aliased column": lambda: np.column_stack([x[:, 1:], x[:, 1] + x[:, 2]]),
+        "clustered": lambda: 10 * centres[rng.integers(50, size=rows)] + x / 10,
+        "duplicated": lambda: x[rng.integers(rows // 50, size=rows)],
+        "float32": lambda: x.astype(np.float32),
+        "integer": lambda: np.round(3 * x).astype(np.int32),
+        "Fortran order": lambda: np.asfortranarray(x),
+        "strided": lambda: np.repeat(x, 2, axis=1)[:, ::2],
+        "sparse": lambda: sparse.csr_array(x * (rng.random(x.shape) < 0.03)),
+    }.get(kind, lambda: x)()
+
+
+def parametric(method, kind, rows, columns, classes):
+    x = predictors(kind, rows, columns)
+    weight = (
+        np.random.default_rng(3).uniform(0.5, 2, rows) if kind == "weights" else None
+    )
+    if method == "Least squares":
+        return races.least_squares(x, data.numbers(races.dense(x)), weight)
+    y = data.classes(races.dense(x), classes, handicap=8.0 * (kind == "0.1% positives"))
+    if kind == "sorted by class":
+        x, y = x[np.argsort(y)], np.sort(y)
+    if kind == "text labels":
+        y = np.array([f"class {k}" for k in range(classes)], object)[y]
+    return (
+        races.logistic(x, y, weight)
+        if method == "Logistic"
+        else races.discriminant(method, x, y)
+    )
+
+
+def neighbours(kind, rows, columns, queries, k):
+    return races.neighbours(
+        predictors(kind, rows, columns), predictors(kind, queries, columns, seed=2), k
+    )
+
+
+def digits(method):
+    x, y = load_digits(return_X_y=True)
+    if method == "Neighbours":
+        return races.neighbours(x[:1200], x[1200:])
+    if method == "Least squares":
+        return races.least_squares(x, y * 1.0)
+    return (
+        races.logistic(x, y)
+        if method == "Logistic"
+        else races.discriminant(method, x[:, x.std(axis=0) > 0], y)
+    )
+
+
+def from_frame(method, library, rows):
+    """The peers get the same frame, and turn it into an array in the time taken."""
+    x = data.correlated(rows, 20)
+    y = data.numbers(x) if method == "least-squares" else data.classes(x)
+    frame = library.DataFrame({**{f"x{j}": x[:, j].copy() for j in range(20)}, "y": y})
+    race = (
+        races.least_squares(x, y) if method == "least-squares" else races.logistic(x, y)
+    )
+    names = list(frame.columns[:-1])
+    race.peers = {
+        name: lambda peer=peer: (frame[names].to_numpy(), peer())[1]
+        for name, peer in race.peers.items()
+    }
+    race.ours = lambda: np.asarray(od.fit("y ~ .", frame).coefficients()["estimate"])
+    race.memory_limit = None
+    return race
+
+
+def add(name, make, *arguments):
+    case(name, 1, *arguments, suite="sweep")(make)
+
+
+_LAYOUTS = (
+    "heavy tails",
+    "correlated 0.999",
+    "mixed units",
+    "float32",
+    "integer",
+    "Fortran order",
+    "strided",
+)
+_LABELS = ("sorted by class", "0.1% positives", "text labels")
+for _method, _kinds in {
+    "Least squares": (*_LAYOUTS, "an aliased column", "sparse", "weights"),
+    "Logistic": (*_LAYOUTS, *_LABELS, "an aliased column", "sparse", "weights"),
+    "LDA": (*_LAYOUTS, *_LABELS),
+    "QDA": ("heavy tails", "float32", "Fortran order", *_LABELS),
+}.items():
+    for _kind in _kinds:
+        add(
+            f"{_method}, 200k × 30, {_kind}", parametric, _method, _kind, 200_000, 30, 2
+        )
+    for _shape in (
+        (100, 3, 2),
+        (5000, 100, 2),
+        (2_000_000, 3, 2),
+        (20_000, 600, 2),
+        (30_000, 20, 20),
+    ):
+        if _shape[2] == 2 or _method != "Least squares":
+            _many = f", {_shape[2]} classes" * (_shape[2] > 2)
+            add(
+                f"{_method}, {_shape[0]:,} × {_shape[1]}{_many}",
+                parametric,
+                _method,
+                "",
+                *_shape,
+            )
+for _kind in (*_LAYOUTS[:6], "clustered", "duplicated"):
+    for _columns in (4, 32):
+        add(
+            f"Neighbours, 50k × {_columns}, 5k queries, {_kind}",
+            neighbours,
+            _kind,
+            50_000,
+            _columns,
+            5000,
+            10,
+        )
+for _shape in (
+    (1000, 5, 100, 5),
+    (100_000, 2, 100_000, 1),
+    (100_000, 8, 10_000, 10),
+    (100_000, 32, 10, 10),
+    (50_000, 32, 5000, 1),
+    (50_000, 32, 2000, 200),
+    (50_000, 3, 5000, 200),
+):
+    add(
+        "Neighbours, {:,} × {}, {:,} queries, k = {}".format(*_shape),
+        neighbours,
+        "",
+        *_shape,
+    )
+for _method in ("Least squares", "Logistic", "LDA", "Neighbours"):
+    add(f"{_method}, digits", digits, _method)
+for _method in ("least-squares", "logistic"):
+    for _library in (pd, pl):
+        for _rows in (10_000, 500_000):
+            add(
+                f"`od.fit`, {_method}, {_library.__name__}, {_rows:,} × 20",
+                from_frame,
+                _method,
+                _library,
+                _rows,
+            )
