@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pytest
 from scipy import optimize, special
+from sklearn.datasets import load_digits
 
 import oddsmith as od
 from oddsmith.methods import newton
@@ -199,3 +200,13 @@ def test_a_fit_that_does_not_converge_is_an_error(monkeypatch):
     x, y = large("plain", np.random.default_rng(0))
     with pytest.raises(od.InputError, match="did not converge"):
         od.Logistic().fit(x[:500], y[:500])
+
+
+@pytest.mark.parametrize("seed", [2, 4, 11])
+def test_many_classes_on_sparse_pixels_are_separated_and_get_an_estimate(seed):
+    x, y = load_digits(return_X_y=True)
+    x = x[:700, np.random.default_rng(seed).choice(64, 14, replace=False)]
+    with pytest.warns(od.OddsmithWarning) as caught:
+        model = od.Logistic().fit(x, y[:700])
+    assert any("Separation" in str(warning.message) for warning in caught)
+    assert np.nanmax(model.std_error_) < 100

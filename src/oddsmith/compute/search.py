@@ -121,8 +121,13 @@ class Search:
             # tell these rows apart: they lie in a tight cluster, or far out.
             return numbers[left], found.horizon[left] > 0.8 * found.squares[left, -1]
 
-        # Blocks whose candidate lists stay in cache, and enough for all threads.
-        size = min(size, max(1, 65536 // count), max(32, pending.size // 8))
+        # Blocks whose candidate lists stay in cache, enough of them for all threads,
+        # and each worth waking a thread for.
+        size = min(
+            size,
+            max(1, 65536 // count),
+            max(32, pending.size // 8, 500_000 // self.rows),
+        )
         numbers, sharp = zip(
             *threads.each(ask, threads.spans(pending.size, size)), strict=True
         )

@@ -34,6 +34,7 @@ from .jit import (
 # Squared distances this close are tied. Decimal data such as 0.3 - 0.2 and
 # 0.2 - 0.1 tie on paper, and must not be told apart by rounding.
 TIE = 1e-10
+_FEW_ROWS = 256  # for which even a quadratic search is quick
 _FULL = 1 - 1e-12  # ten weights of 0.1 reach 1
 
 
@@ -106,6 +107,8 @@ def medians(
 
 def distinct_rows(x: NDArray[Any]) -> tuple[Ints, Ints] | None:
     """A row for each point and the point of each row, or None if few rows repeat."""
+    if len(x) <= _FEW_ROWS:
+        return None
     # Among 4√n rows, a table whose rows have m twins each shows about 8m pairs.
     size = min(len(x), 4 * math.isqrt(len(x)) + 16)
     sample = np.random.default_rng(0).choice(len(x), size, replace=False)

@@ -38,7 +38,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         tiny = (
             type(X) is np.ndarray
             and X.ndim == 2
-            and X.shape[1] <= 32
+            and X.shape[1] <= 12
             and len(X) <= 2000
         )
         return (

@@ -114,9 +114,12 @@ class Logistic(ScoringClassifier):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        with self._threads(X):
+        rows, names = self._rows(X, y, sample_weight)
+        # With many classes, even a tiny array has a large Hessian.
+        with self._threads(X if len(names.classes) == 2 else None):
             fit = fit_logistic(
-                *self._rows(X, y, sample_weight),
+                rows,
+                names,
                 intercept=options.flag("fit_intercept", self.fit_intercept),
                 ridge=options.non_negative("ridge", self.ridge),
                 firth=options.flag("firth", self.firth),

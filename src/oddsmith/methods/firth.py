@@ -19,12 +19,14 @@ _MOST_STEPS = 1000
 def climb_firth(likelihood: Likelihood, theta: Floats, unit: float) -> Outcome:
     """`unit` is a row's mean weight, the scale of the log-likelihood."""
     # H leaves out the penalty's own curvature, which the history supplies.
-    ascent = Ascent(lambda at, _: penalised(likelihood, at), theta, approximate=True)
+    ascent = Ascent(
+        lambda at, _: penalised(likelihood, at), theta, approximate=True, memory=200
+    )
     best, stalled = np.inf, 0
     for steps in range(_MOST_STEPS):
         decrement = ascent.decrement / unit
         best, stalled = min(best, decrement), (stalled + 1) * (decrement >= best)
-        if decrement < 1e-18 or (decrement < 1e-10 and stalled >= 5):
+        if decrement < 1e-16 or (decrement < 1e-10 and stalled >= 5):
             return Outcome(ascent, steps, True)
         if not ascent.advance(curvature=True):
             return Outcome(ascent, steps, decrement < 1e-8)

@@ -27,7 +27,7 @@ from .moments import (
     summarise,
 )
 from .newton import Guess, Outcome, maximise, resume, stratified_sample, warm_start
-from .separation import Separation, simplest
+from .separation import Separation, apparent, simplest
 
 MOST_COEFFICIENTS = 10_000  # their Hessian takes 800 MB
 
@@ -102,7 +102,17 @@ def fit_logistic(
         if not np.abs(outcome.ascent.point.gradient).max(initial=0) < LARGEST:
             refuse_non_finite(source, names)
         if not (ridge or outcome.separated or _root(outcome, 1e9) is not None):
-            space, outcome = _again_whitened(source, space, outcome, unit)
+            better, again = _again_whitened(source, space, outcome, unit)
+            if (
+                outcome.tail is None
+                or again.separated
+                or _root(again, 1e13) is not None
+            ):
+                space, outcome = better, again
+            else:
+                outcome = outcome._replace(
+                    separated=apparent(space.likelihood, outcome.tail)
+                )
         if separated := outcome.separated:
             notes += (_separation_note(space, separated, reach, names),)
     if outcome is None or separated:

@@ -15,9 +15,10 @@ from ..compute.jit import NO_FLOATS, Floats
 from .ascent import Ascent
 from .likelihood import Likelihood
 from .linear import Linear
-from .separation import Separation, largest_change, separation
+from .separation import Separation, largest_change, perfect, separation
 
 _MOST_STEPS = 400
+_MOST_FLAT_STEPS = 40  # an outlier of 1e13 makes a flat stretch of about 20
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -26,6 +27,7 @@ class Outcome(NamedTuple):
     steps: int
     converged: bool
     separated: Separation | None = None
+    tail: Floats | None = None  # a long step that gained nothing, if one was met
 
 
 class Guess(NamedTuple):
@@ -99,14 +101,19 @@ def maximise(likelihood: Likelihood, guess: Guess, unit: float) -> Outcome:
             unit * likelihood.source.shape[0] * (likelihood.classes - 1)
         )
         ascent.stretch(1 / (1 - min(explained, 0.6)))
-    waited, last_size, last_decrement = 0, 0.0, np.inf
+    waited, last_size, last_decrement, flat = 0, 0.0, np.inf, list[Floats]()
     for steps in range(_MOST_STEPS):
         reach = likelihood.reach if likelihood.reach.size else guess.reach
         moves = ascent.step * reach
         size = float(moves @ moves) ** 0.5
         if not size + ascent.decrement < np.inf:
             break
+        lossless = likelihood.penalty is None and -ascent.point.value < unit / 2
+        if lossless and (found := perfect(likelihood, ascent.point.theta)):
+            return Outcome(ascent, steps, False, found)
         if ascent.point.curvature is not None:
+            if waited > patience:  # the old Hessian was no guide, so renew it sooner
+                patience //= 4
             waited = 0
             if size <= tolerance:
                 return Outcome(ascent, steps, True)
@@ -116,6 +123,9 @@ def maximise(likelihood: Likelihood, guess: Guess, unit: float) -> Outcome:
                     return outcome
                 if size > 0.1:  # a flat tail, where only Newton's steps are safe
                     waited = patience
+                    flat += [ascent.step] * (ascent.decrement < 1e-6 * unit)
+            if len(flat) > _MOST_FLAT_STEPS:
+                break
             last_decrement = ascent.decrement
         nearly = size * size <= last_size * tolerance / 3
         waited, last_size = waited + 1, size
@@ -123,7 +133,8 @@ def maximise(likelihood: Likelihood, guess: Guess, unit: float) -> Outcome:
             if ascent.point.curvature is not None:
                 break
             ascent = Ascent(likelihood, ascent.point.theta)
-    return Outcome(ascent, steps, False)
+    endless = flat and ascent.decrement < 1e-6 * unit
+    return Outcome(ascent, steps, False, tail=flat[0] if endless else None)
 
 
 def _judge(

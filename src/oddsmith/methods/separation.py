@@ -40,8 +40,7 @@ def separation(likelihood: Likelihood, theta: Floats) -> Separation | None:
     absolute = np.abs(d).max(axis=0, keepdims=True)
 
     def summarise(block: Block) -> Floats:
-        scores = likelihood.scores(block.x, d)
-        margin = scores[block.y, np.arange(len(block.y))] - scores
+        margin = _margins(likelihood, block, d)
         # Judged row by row, so that one far outlier cannot hide the others' overlap.
         centred = np.abs(block.x - likelihood.shift)
         zero = _CANCELLED * linear_scores(centred, 0 * likelihood.shift, absolute)
@@ -52,6 +51,39 @@ def separation(likelihood: Likelihood, theta: Floats) -> Separation | None:
         return None
     complete = counts.sum() == likelihood.source.shape[0] * (classes - 1)
     return Separation(d, counts[1:], bool(complete))
+
+
+def perfect(likelihood: Likelihood, theta: Floats) -> Separation | None:
+    """Complete separation, if θ as it stands puts every row clearly in its own class."""
+    d = likelihood.beta(theta)
+    counts = _clearly_below(likelihood, d)
+    everywhere = counts.sum() == likelihood.source.shape[0] * (likelihood.classes - 1)
+    return Separation(d, counts, True) if everywhere else None
+
+
+def apparent(likelihood: Likelihood, tail: Floats) -> Separation:
+    """A tail that stayed flat for as far as the arithmetic could follow it.
+
+    With many classes and sparse columns, the step can be too noisy for a proof.
+    """
+    size = np.abs(tail) * likelihood.reach
+    d = likelihood.beta(np.where(size > 1e-3, tail, 0.0))
+    return Separation(d, _clearly_below(likelihood, d), False)
+
+
+def _clearly_below(likelihood: Likelihood, beta: Floats) -> Floats:
+    """For each class, the rows in which its score is well under their own class's."""
+
+    def summarise(block: Block) -> Floats:
+        return np.array(np.sum(_margins(likelihood, block, beta) > 0.1, axis=1), float)
+
+    return likelihood.source.reduce(summarise, threads.add)
+
+
+def _margins(likelihood: Likelihood, block: Block, beta: Floats) -> Floats:
+    """How far each class's score lies below the row's own class's: (K, n)."""
+    scores = likelihood.scores(block.x, beta)
+    return np.asarray(scores[block.y, np.arange(len(block.y))] - scores)
 
 
 def simplest(likelihood: Likelihood, found: Separation) -> Separation:
