@@ -54,7 +54,7 @@ def separation(likelihood: Likelihood, theta: Floats) -> Separation | None:
 
 
 def perfect(likelihood: Likelihood, theta: Floats) -> Separation | None:
-    """Complete separation, if θ as it stands puts every row clearly in its own class."""
+    """Complete separation, if θ as it stands puts each row clearly in its class."""
     d = likelihood.beta(theta)
     counts = _clearly_below(likelihood, d)
     everywhere = counts.sum() == likelihood.source.shape[0] * (likelihood.classes - 1)
