@@ -46,7 +46,7 @@ def workbook(name="t.xlsx", **sheets):
 
 def content(data, names=tuple(TRUTH), **options):
     table = read(data, names, options=od.ReadOptions(**options))
-    found = {name: cells.infer(table, name) for name in names}
+    found = {name: cells.learn(table, name).values for name in names}
     return {
         name: [v.levels[c] if c >= 0 else None for c in v.codes]
         if isinstance(v, Labels)
@@ -122,8 +122,8 @@ def test_options_override_each_guess():
     path = saved("x:город\n1:a\nx:город\n1'234,5:Тверь\n".encode("cp1251"))
     given = ["separator=:", "encoding=cp1251", "header=3", "decimal=comma"]
     table = read(path, ["x", "город"], options=od.ReadOptions.parse(given))
-    assert cells.infer(table, "x").tolist() == [1234.5]
-    assert cells.infer(table, "город").levels == ("Тверь",)
+    assert cells.learn(table, "x").values.tolist() == [1234.5]
+    assert cells.learn(table, "город").values.levels == ("Тверь",)
 
 
 @pytest.mark.parametrize(

@@ -19,10 +19,11 @@ if TYPE_CHECKING:
     from .tables.table import ReadOptions
     from .workflow import plot
     from .workflow.comparison import Comparison, compare
+    from .workflow.confusion import Confusion, confusion
     from .workflow.evaluation import Evaluation
     from .workflow.fitting import fit
-    from .workflow.metrics import Confusion, Roc, compare_roc, confusion, roc
     from .workflow.model import Model, load
+    from .workflow.roc import Roc, compare_roc, roc
 
 _HOMES = {
     "estimators.decision": ("BayesDecision",),
@@ -33,10 +34,11 @@ _HOMES = {
     "estimators.quantile": ("QuantileRegression",),
     "tables.table": ("ReadOptions",),
     "workflow.comparison": ("Comparison", "compare"),
-    "workflow.metrics": ("Confusion", "Roc", "compare_roc", "confusion", "roc"),
+    "workflow.confusion": ("Confusion", "confusion"),
     "workflow.evaluation": ("Evaluation",),
     "workflow.fitting": ("fit",),
     "workflow.model": ("Model", "load"),
+    "workflow.roc": ("Roc", "compare_roc", "roc"),
 }
 
 __all__ = [

@@ -141,7 +141,7 @@ def keywords(parameters: dict[str, Any]) -> dict[str, Any]:
     found["prior"] = shares and {name: literal(share) for name, share in shares.items()}
     if "folds" in found:
         found["folds"] = literal(found["folds"])
-    found["read"] = read_options(found["read"], found.pop("sheet"))
+    found["read"] = read_options(found["read"], found.pop("sheet", None))
     own = pairs("--option", found.pop("option"), "ridge=1") or {}
     for name in own.keys() & set(_NOT_KEYWORDS):
         raise InputError(f'The methods have no option "{name}". See --help.')

@@ -31,9 +31,8 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
-# Inputs may be read-only. Only Table and Column may have any strides.
+# Inputs may be read-only. Only a Table may have any strides.
 Table = Annotated[Floats, types.Array(types.float64, 2, "A", readonly=True)]
-Column = Annotated[Floats, types.Array(types.float64, 1, "A", readonly=True)]
 In1 = Annotated[Floats, types.Array(types.float64, 1, "C", readonly=True)]
 In2 = Annotated[Floats, types.Array(types.float64, 2, "C", readonly=True)]
 In3 = Annotated[Floats, types.Array(types.float64, 3, "C", readonly=True)]
@@ -126,6 +125,6 @@ class _Announcer(event.Listener):  # type: ignore[misc]
 @functools.cache
 def _helpers_digest() -> str:
     digest = hashlib.sha256()
-    for name in ("jit", "simd", "panels", "elementary", "heap", "products", "scores"):
-        digest.update(Path(__file__).with_name(f"{name}.py").read_bytes())
+    for path in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(path.read_bytes())
     return digest.hexdigest()[:8]

@@ -1,7 +1,7 @@
 """What all methods share: names for messages, and predicting block by block."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, NoReturn, Protocol
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
@@ -18,20 +18,6 @@ class Names(NamedTuple):
 
     columns: Sequence[str]
     classes: Sequence[str] = ()
-
-
-class Classifier(Protocol):
-    @property
-    def prior(self) -> Floats:
-        """The class shares that the scores assume."""
-
-    def log_scores(self, x: Matrix) -> Floats:
-        """Log probabilities, up to a constant for each row: (K, n)."""
-
-
-class Regressor(Protocol):
-    def predict(self, x: Matrix) -> Floats:
-        """The prediction for each row: (n,)."""
 
 
 def by_blocks(

@@ -64,11 +64,6 @@ class _Words(NamedTuple):
         return Labels(lookup[self.codes], levels)
 
 
-def infer(table: Table, name: str, *, categorical: bool = False) -> Values:
-    """A training column's values alone. `categorical`: the user wrote C(name)."""
-    return learn(table, name, "category" if categorical else "term").values
-
-
 def learn(table: Table, name: str, role: Role = "term") -> Learned:
     """A training column, as whatever it holds. A mistyped cell is refused."""
     series = _column(table, name)

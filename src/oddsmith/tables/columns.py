@@ -58,9 +58,3 @@ Columns = dict[str, Values]
 
 def missing(values: Values) -> Bools:
     return values.codes < 0 if isinstance(values, Labels) else np.isnan(values)
-
-
-def kind_of(values: Values) -> Kind:
-    if not isinstance(values, Labels):
-        return "number"
-    return "boolean" if values.levels and isinstance(values.levels[0], bool) else "text"

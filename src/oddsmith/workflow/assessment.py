@@ -8,7 +8,7 @@ from ..present import decisions as shown
 from ..present.document import Block, Heading, say
 from ..present.numbers import number
 from .cases import Cases
-from .metrics import Confusion
+from .confusion import Confusion
 from .predictor import Predictions, Predictor
 from .question import Question
 

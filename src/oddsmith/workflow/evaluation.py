@@ -18,10 +18,11 @@ from ..present.numbers import number
 from . import summary
 from .assessment import confusion_of
 from .cases import Cases
+from .confusion import Confusion
 from .frames import Frame, as_frame, plain
-from .metrics import Confusion, Roc
 from .predictor import Predictions
 from .question import Question
+from .roc import Roc
 
 _BY_CLASS = ("sensitivity", "specificity", "precision", "auc")
 

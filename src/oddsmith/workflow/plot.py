@@ -22,9 +22,9 @@ from ..present.numbers import percent
 from . import plane, summary, terms
 from .comparison import Comparison, loss_title
 from .evaluation import Evaluation
-from .metrics import Roc
 from .model import Model
 from .ranking import CONSTANT
+from .roc import Roc
 
 __all__ = [
     "calibration",

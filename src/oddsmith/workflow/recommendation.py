@@ -13,8 +13,8 @@ from ..present.page import Lead, Tile
 from . import summary
 from .catalogue import METHODS
 from .comparison import loss_title
+from .confusion import Confusion
 from .evidence import Evidence
-from .metrics import Confusion
 from .model import Model
 from .question import Question
 from .ranking import CONSTANT, Ranking

@@ -8,8 +8,9 @@ import polars as pl
 
 from ...compute.jit import Floats
 from ...present import plots, style
+from ...workflow.confusion import confusion
 from ...workflow.fitting import fit
-from ...workflow.metrics import confusion, roc
+from ...workflow.roc import roc
 from ...workflow.training import Request, prepare
 from . import canvas
 from .canvas import Drawing
