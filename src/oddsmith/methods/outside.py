@@ -40,10 +40,14 @@ class OutsideFit:
         )
 
 
-def fresh_copy(estimator: Any) -> Any:
-    """scikit-learn's `clone`, without importing scikit-learn."""
+def fresh_copy(estimator: Any, seed: int = 0) -> Any:
+    """scikit-learn's `clone`, without importing it, and seeded where it was not."""
     clone = getattr(estimator, "__sklearn_clone__", None)
-    return clone() if clone else copy.deepcopy(estimator)
+    fresh = clone() if clone else copy.deepcopy(estimator)
+    for name, value in getattr(fresh, "get_params", dict)().items():
+        if value is None and name.split("__")[-1] == "random_state":
+            fresh.set_params(**{name: seed})
+    return fresh
 
 
 def check_probabilities(estimator: Any, *, corrected: bool) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from ..compute import threads
 from ..compute.jit import Floats, Ints
 from ..decisions.intervals import Estimate
-from ..errors import InputError, counted, listed
+from ..errors import InputError, counted
 from ..methods.neighbours import MOST_TUNING_ROWS
 from ..present.document import Block, Grid, Heading, Paragraph, Printable, say
 from ..present.numbers import interval, number
@@ -19,6 +19,7 @@ from ..tables.table import ReadOptions
 from . import catalogue, origin
 from .assessment import Assessment
 from .dimension import remarks
+from .entrants import entrants_of
 from .evaluation import Evaluation
 from .fitting import fitted
 from .folds import Plan
@@ -180,7 +181,7 @@ def compare(
         read=read,
     )
     plan = Plan(folds, repeats, group, time, test, seed)
-    entrants = None if methods is None else _entrants(methods, options)
+    entrants = None if methods is None else entrants_of(methods, options)
     wanted = {entrant.method.wants_classes for entrant in entrants or ()} - {None}
     classes = wanted.pop() if len(wanted) == 1 else None
     with threads.threads(n_jobs):
@@ -194,7 +195,7 @@ def compare(
         skipped: dict[str, str] = {}
         if entrants is None:
             names, skipped = _default_methods(training)
-            entrants = _entrants(names, options)
+            entrants = entrants_of(names, options)
         trial = try_out(training, entrants, plan, read)
         finish, chosen, assessment = _conclude(training, entrants, plan, trial, skipped)
         made = made._replace(comparison=finish)
@@ -343,48 +344,6 @@ def _default_methods(training: Training) -> tuple[list[str], dict[str, str]]:
             "methods to include it."
         )
     }
-
-
-def _entrants(
-    methods: Sequence[Any] | Mapping[str, Any], shared: Mapping[str, Any]
-) -> list[Entrant]:
-    """From the simplest method up, which is the order in which draws are settled."""
-    given = (
-        methods.items()
-        if isinstance(methods, Mapping)
-        else [(None, m) for m in ([methods] if isinstance(methods, str) else methods)]
-    )
-    entrants = []
-    for label, entry in given:
-        name, own = entry if isinstance(entry, tuple) else (entry, {})
-        method = catalogue.find(name)
-        options = {
-            **{key: value for key, value in shared.items() if key in method.options},
-            **own,
-        }
-        entrants.append(
-            Entrant(str(label or method.name), method, method.checked(options))
-        )
-    labels = [CONSTANT, *(entrant.label for entrant in entrants)]
-    if len(labels) < 2 or len(set(labels)) < len(labels):
-        raise InputError(
-            "Name at least one method, and each once. To tell two apart, label them, "
-            'as in {"5-NN": ("knn", {"k": 5})}.'
-        )
-    if unused := [
-        key
-        for key, value in shared.items()
-        if value is not None and all(key not in e.method.options for e in entrants)
-    ]:
-        raise InputError(
-            f"None of the methods {listed(labels[1:])} has the option "
-            f"{listed(unused)}. Remove it."
-        )
-    order = list(catalogue.METHODS.values())
-    return sorted(
-        entrants,
-        key=lambda e: order.index(e.method) if e.method in order else len(order),
-    )
 
 
 def _remarks(entrant: Entrant, showing: Showing) -> list[str]:
