@@ -218,11 +218,28 @@ def test_wording(words, table, formula, options, says):
 def test_a_loaded_model_reports_what_it_can(report, tmp_path):
     od.fit(*CREDIT, loss={"Yes": 4}).save(tmp_path / "m")
     page = report(od.load(tmp_path / "m"))
-    assert 'always deciding "No" 133.2' in page.lead
-    assert page.lead.startswith("On its training rows, logistic regression cuts")
+    assert page.lead.startswith("A decision rule by logistic regression")
+    assert re.search("It finds .* of the .*which flatters it", page.lead)
     assert page.plots == ["Effects"]
     assert 'Each extra 100 of "balance"' in page.text
     assert "od.load(" in page.command
+
+
+def test_saving_a_model_cannot_reverse_the_verdict(words, tmp_path):
+    # Eight sites, of which six follow x: strong by the row, and weak by the site.
+    site = np.repeat(np.arange(8), 100)
+    x = np.random.default_rng(0).normal(size=800)
+    data = pl.DataFrame({"y": (x > 0) == (site < 6), "x": x, "site": site})
+    result = od.compare("y ~ x", data, ["logistic"], group="site", folds=8)
+    assert words(result).lead.startswith("Nothing here clearly beats")
+    result.best.save(tmp_path / "m")
+    lead = words(od.load(tmp_path / "m")).lead
+    assert "does not say whether to use it" in lead
+    assert not re.search("Use |cuts|saved|interval|flatters", lead)
+
+
+def test_the_confusion_matrix_is_shown_once(words, table):
+    assert words(od.fit("sick ~ x", table)).text.count("truly yes") == 1
 
 
 def test_many_rows_make_a_small_page(report, monkeypatch):

@@ -5,30 +5,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..decisions import rule
-from ..decisions.intervals import Sampling
-from ..decisions.prior import reweighted
 from ..errors import InputError, counted
 from ..methods.neighbours import NeighboursFit
 from ..methods.outside import OutsideFit
 from .assessment import Assessment
-from .comparison import Comparison, constant_in_words, cross_validated
+from .comparison import Comparison, cross_validated
 from .model import Model
-from .ranking import CONSTANT, Ranking, rank
+from .ranking import Ranking
 
 MOST_ROWS = 200_000  # that a report cross-validates a lone model on
 MOST_SLOW_ROWS = 20_000  # the same, for neighbours and outside estimators
 
 _UNSEEN = "on rows that the model had not seen"
+_ON_TRAINING = "on the training rows"  # an assessment's basis, as saved files spell it
 
 
 class Evidence(NamedTuple):
-    ranking: Ranking | None  # None if the constant's loss is not known
+    ranking: Ranking | None  # None unless it was tested against the constant
     constant: str  # what the constant does, in words
     basis: str  # how the losses were measured, in sentences
     assessment: Assessment | None
     comparison: Comparison | None = None
-    flattering: bool = False  # whether the rows are those that the model learned from
 
 
 def of_comparison(comparison: Comparison, caveat: str = "") -> Evidence:
@@ -70,29 +67,17 @@ def of_model(model: Model) -> Evidence:
 
 
 def _as_recorded(model: Model) -> Evidence:
-    """From the confusion matrix, each cell of which stands for rows of equal loss."""
-    question, assessment = model._question, model._assessment
-    if assessment is None or question.loss is None:
+    """The confusion matrix that the model holds, with no verdict drawn from it.
+
+    Its counts say nothing of groups, time order or the folds' overlap, so a test on
+    them could find a saving that the comparison itself had called chance.
+    """
+    if (assessment := model._assessment) is None:
         return Evidence(None, "", "", None)
     basis = f"These figures are from when the model was made: {assessment.basis}."
-    if flattering := "training" in assessment.basis:
+    if assessment.basis == _ON_TRAINING:
         basis = (
             "Measured on the rows that the model learned from, which flatters it. "
             "Expect it to do worse on new ones."
         )
-    if question.loss.columns:
-        return Evidence(None, "", basis, assessment)
-    counts, cost = assessment.confusion.counts, question.loss.at({}, 1)
-    truth, action = np.nonzero(counts)
-    rows = counts[truth, action]
-    weight = reweighted(truth, rows, question.prior)
-    constant = np.full(len(truth), rule.preference(truth, weight, cost)[0])
-    losses = {
-        name: rule.incurred(truth, actions, cost)
-        for name, actions in ((model.method, action), (CONSTANT, constant))
-    }
-    sampling = Sampling(weight, rows, None if question.prior is None else truth)
-    words = constant_in_words(question, constant)
-    return Evidence(
-        rank(losses, sampling, 1), words, basis, assessment, None, flattering
-    )
+    return Evidence(None, "", basis, assessment)

@@ -27,11 +27,15 @@ def lead(model: Model, evidence: Evidence) -> Lead:
     question, ranking = model._question, evidence.ranking
     method, rule = method_in_words(model.method), _rule_in_words(model)
     if ranking is None:
-        unknown = "What it saves against a constant guess has not been measured here."
+        unknown = (
+            "Whether it beats a constant guess has not been tested here, so this "
+            "report does not say whether to use it. The report of a comparison does."
+        )
         headline = (
             f"A {'decision rule' if question.classes else 'forecast'} by {method}"
         )
-        return Lead(headline, [*rule, unknown], (), evidence.basis)
+        lines = [*rule, _outcome(question, evidence), unknown]
+        return Lead(headline, lines, (), evidence.basis)
     if (
         ranking.recommended != model.method
     ):  # the user's label tells two of a kind apart
@@ -41,12 +45,7 @@ def lead(model: Model, evidence: Evidence) -> Lead:
     if ranking.beats_constant and own < base:
         measure = loss_title(question).lower()
         cut = f" by {short(100 * (1 - own / base), 3)}%" if own >= 0 else ""
-        who = (
-            f"On its training rows, {method}"
-            if evidence.flattering
-            else f"Use {method}: it"
-        )
-        headline = f"{who} cuts the {measure}{cut}"
+        headline = f"Use {method}: it cuts the {measure}{cut}"
         simplest = "Other methods did about as well, and this is the simplest of them."
         facts = [_outcome(question, evidence), simplest * (len(ranking.level_with) > 1)]
         facts += ["A negative cost is a gain."] if own < 0 else []
