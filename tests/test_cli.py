@@ -95,6 +95,9 @@ def test_bad_input_exits_2_without_a_traceback(oddsmith):
         ("y,x\na,1\nb,2\n", ["--save", "data.csv"], "would overwrite"),
         ("y,x\na,1\nb,2\n", ["--save", "nowhere/m"], "a folder that exists"),
         ("y,x\na,1\nb,2\n", ["--option", "data=1"], 'no option "data"'),
+        ("y,x\na,1\nb,2\n", ["--option", "methods=3"], 'no option "methods"'),
+        ("y,x\na,1\nb,2\n", ["--option", "n-jobs=1"], 'no option "n_jobs"'),
+        ("", ["--save", "m", "--report", "r.pdf"], "End the name in .html"),
     ],
 )
 def test_bad_input_names_the_cause(tmp_path, monkeypatch, content, options, message):
@@ -102,6 +105,24 @@ def test_bad_input_names_the_cause(tmp_path, monkeypatch, content, options, mess
     Path("data.csv").write_text(content)
     with pytest.raises(od.InputError, match=message):
         run("fit", "data.csv", "y ~ x", *options)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "fit s*.csv y~x --save s1.csv",
+        "compare other.csv y~x --test s?.csv --report s1.csv",
+        "predict m s*.csv -o s1.csv",
+        "fit ~/s1.csv y~x --save s1.csv",
+    ],
+)
+def test_no_spelling_of_an_input_is_overwritten(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    Path("s1.csv").write_text("y,x\n1,1\n2,3\n4,4\n")
+    with pytest.raises(od.InputError, match="would overwrite"):
+        run(*command.split())
 
 
 def test_a_numeric_target_compares_least_squares_and_neighbours():

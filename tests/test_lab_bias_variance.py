@@ -272,7 +272,7 @@ def test_the_command(oddsmith):
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [("--k 1,x", "Give numbers"), ("--option seed=1", "No method has the option")],
+    [("--k 1,x", "Give numbers"), ("--option seed=1", 'no option "seed"')],
 )
 def test_the_command_refuses(oddsmith, arguments, message):
     done = oddsmith("lab", "bias-variance", *arguments.split())

@@ -115,8 +115,8 @@ def compare(
 ) -> None:
     """Cross-validate the methods, and rank them by expected cost."""
     o.check_outputs([data, loss, test], save, report)
-    methods = [name.strip() for names in method or () for name in names.split(",")]
-    result = od.compare(formula, data, methods or None, **o.keywords(context.params))
+    methods = o.method_names(method)
+    result = od.compare(formula, data, methods, **o.keywords(context.params))
     _deliver(result, result.best, save, report, as_json)
 
 

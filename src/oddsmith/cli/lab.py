@@ -8,7 +8,6 @@ from typer import Option
 
 import oddsmith as od
 
-from ..errors import suggestion
 from . import options as o
 
 app = typer.Typer(
@@ -55,9 +54,13 @@ def bias_variance(
         Option(metavar="SD", help="For numbers; by default 0, and 1 for linear."),
     ] = None,
     at: Annotated[
-        str,
-        Option(metavar="PLACE", help="origin, average, or a point such as 0.5,0."),
-    ] = "origin",
+        str | None,
+        Option(
+            metavar="PLACE",
+            help="origin, average, or a point such as 0.5,0. By default origin for "
+            "numbers, and average for classes.",
+        ),
+    ] = None,
     points: Annotated[
         int, Option(metavar="N", help="How many inputs --at average draws.")
     ] = 500,
@@ -80,7 +83,7 @@ def bias_variance(
     settings = {
         **{name: v if len(v) > 1 else v[0] for name, v in sizes.items()},
         **_keywords(cost, loss, option),
-        "at": at if at in ("origin", "average") else _numbers("--at", at),
+        "at": at if not at or at in ("origin", "average") else _numbers("--at", at),
         "points": points,
         "repeats": repeats,
         "noise": noise,
@@ -104,13 +107,14 @@ def bootstrap(
     cost: o.Cost = None,
     loss: o.Loss = None,
     option: o.MethodOption = None,
+    sheet: o.Sheet = None,
     read: o.Read = None,
     seed: Seed = 0,
     as_json: o.Json = False,
 ) -> None:
     """Split the error on a table into variance, and bias plus noise."""
     settings = _keywords(cost, loss, option, k=k)
-    settings |= {"test": test, "repeats": repeats, "read": o.read_options(read, None)}
+    settings |= {"test": test, "repeats": repeats, "read": o.read_options(read, sheet)}
     _show(od.lab.bootstrap(formula, data, method, seed=seed, **settings), as_json)
 
 
@@ -122,11 +126,12 @@ def dimension(
         int | None, Option("--k", "-k", metavar="K", help="Neighbours; by default 5.")
     ] = None,
     weights: o.Weights = None,
+    sheet: o.Sheet = None,
     read: o.Read = None,
     as_json: o.Json = False,
 ) -> None:
     """Check whether a table has too many columns for neighbours or QDA."""
-    options = o.read_options(read, None)
+    options = o.read_options(read, sheet)
     _show(
         od.lab.dimension_check(formula, data, k=k, weights=weights, read=options),
         as_json,
@@ -154,17 +159,18 @@ def learning_curve(
     cost: o.Cost = None,
     loss: o.Loss = None,
     option: o.MethodOption = None,
+    sheet: o.Sheet = None,
     read: o.Read = None,
     seed: Seed = 0,
     as_json: o.Json = False,
 ) -> None:
     """Show whether more rows would help."""
-    methods = [name.strip() for names in method or () for name in names.split(",")]
+    methods = o.method_names(method)
     settings = _keywords(cost, loss, option, k=k)
     settings |= {
         "sizes": None if sizes is None else _numbers("--sizes", sizes),
         "folds": folds,
-        "read": o.read_options(read, None),
+        "read": o.read_options(read, sheet),
     }
     _show(od.lab.learning_curve(formula, data, methods, seed=seed, **settings), as_json)
 
@@ -218,14 +224,5 @@ def _keywords(
     cost: list[str] | None, loss: str | None, option: list[str] | None, **own: Any
 ) -> dict[str, Any]:
     """The loss and the method's own options, as `fit` reads them."""
-    from ..workflow.catalogue import METHODS
-
-    given = {"cost": cost, "loss": loss, "option": option, "prior": None, "read": None}
-    found = o.keywords(given)
-    known = {"intercept", *(name for m in METHODS.values() for name in m.options)}
-    for name in o.pairs("--option", option, "ridge=1") or ():
-        if name.replace("-", "_") not in known:
-            raise od.InputError(
-                f'No method has the option "{name}". {suggestion(name, sorted(known))}'
-            )
-    return own | {key: value for key, value in found.items() if key in {"loss", *known}}
+    own["loss"] = o.chosen_loss(cost, loss)
+    return own | o.method_options(option, "intercept")

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ..errors import InputError
+from ..errors import InputError, suggestion
 
 _NOT_KEYWORDS = ("data", "formula", "method", "save", "report", "as_json")
 
@@ -133,27 +133,53 @@ def keywords(parameters: dict[str, Any]) -> dict[str, Any]:
     found = {
         name: value for name, value in parameters.items() if name not in _NOT_KEYWORDS
     }
-    if cost := pairs("--cost", found.pop("cost"), "Yes=4"):
-        if found["loss"]:
-            raise InputError("Give either --loss or --cost, not both.")
-        found["loss"] = cost
+    found["loss"] = chosen_loss(found.pop("cost"), found["loss"])
     shares = pairs("--prior", found["prior"], "Yes=0.03")
     found["prior"] = shares and {name: literal(share) for name, share in shares.items()}
     if "folds" in found:
         found["folds"] = literal(found["folds"])
     found["read"] = read_options(found["read"], found.pop("sheet", None))
-    own = pairs("--option", found.pop("option"), "ridge=1") or {}
-    for name in own.keys() & set(_NOT_KEYWORDS):
-        raise InputError(f'The methods have no option "{name}". See --help.')
-    return found | {
-        name.replace("-", "_"): literal(value) for name, value in own.items()
-    }
+    own = method_options(found.pop("option"))
+    return found | own
 
 
-def check_outputs(inputs: list[Any], *outputs: Path | None) -> None:
-    """Before any long work: the folders exist, and no input would be overwritten."""
-    taken = {Path(name).resolve() for name in inputs if name}
-    for path in filter(None, outputs):
+def chosen_loss(cost: list[str] | None, loss: str | None) -> Any:
+    if cost and loss:
+        raise InputError("Give either --loss or --cost, not both.")
+    return pairs("--cost", cost, "Yes=4") or loss
+
+
+def method_options(given: list[str] | None, *also: str) -> dict[str, Any]:
+    """From --option. Any name but a method's own would collide with an argument."""
+    from ..workflow.catalogue import METHODS
+
+    known = sorted({*also, *(name for m in METHODS.values() for name in m.options)})
+    own = pairs("--option", given, "ridge=1") or {}
+    found = {name.replace("-", "_"): literal(value) for name, value in own.items()}
+    for name in found:
+        if name not in known:
+            raise InputError(
+                f'The methods have no option "{name}". {suggestion(name, known)}'
+            )
+    return found
+
+
+def method_names(given: list[str] | None) -> list[str] | None:
+    """From --method, which may be repeated or hold commas."""
+    return [name.strip() for names in given or () for name in names.split(",")] or None
+
+
+def check_outputs(
+    inputs: list[Any], output: Path | None, report: Path | None = None
+) -> None:
+    """Before any long work: the names will do, and no input would be overwritten."""
+    from ..tables.sources import as_path, expand
+
+    if not (output or report):
+        return
+    files = (file for name in inputs if name for file in expand(str(name)))
+    taken = {as_path(file).resolve() for file in files}
+    for path in filter(None, (output, report)):
         if path.resolve() in taken:
             raise InputError(
                 f"Writing {path} would overwrite another file of this command. Choose "
@@ -164,6 +190,10 @@ def check_outputs(inputs: list[Any], *outputs: Path | None) -> None:
                 f"Cannot write {path}: give a file's name, in a folder that exists."
             )
         taken.add(path.resolve())
+    if report:
+        from ..workflow.report import check_name
+
+        check_name(report)
 
 
 def read_options(given: list[str] | None, sheet: str | None) -> Any:

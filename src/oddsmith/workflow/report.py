@@ -28,6 +28,14 @@ _MOST_EXPLAINED_CELLS = 2_000_000  # explaining refits the model for every term
 _SAMPLE = f"at most {plot.POINTS} rows"
 
 
+def check_name(path: str | os.PathLike[str]) -> None:
+    if Path(path).suffix.lower() not in (".html", ".htm", ""):
+        raise InputError(
+            f"A report is an HTML page, so {path} is the wrong name for it. End the "
+            "name in .html. For a PDF, print the page from a browser."
+        )
+
+
 @threads.threads()
 def write(
     result: Model | Comparison,
@@ -35,11 +43,7 @@ def write(
     title: str | None,
     command: str | None,
 ) -> None:
-    if Path(path).suffix.lower() not in (".html", ".htm", ""):
-        raise InputError(
-            f"A report is an HTML page, so {path} is the wrong name for it. End the "
-            "name in .html. For a PDF, print the page from a browser."
-        )
+    check_name(path)
     model = result.best if isinstance(result, Comparison) else result
     compared = result if isinstance(result, Comparison) else model._comparison
     with replacing(path) as partial:
