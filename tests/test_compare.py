@@ -34,12 +34,12 @@ def splits(monkeypatch):
     """Records the rows that each fold trained and tested on, by their u."""
     seen, validate = [], trial.validate
 
-    def spy(training, entrants, rounds):
+    def spy(training, entrants, rounds, known):
         u = training.cases.columns["u"]
         seen.extend(
             (u[s.training_rows(len(u))], u[s.test]) for splits in rounds for s in splits
         )
-        return validate(training, entrants, rounds)
+        return validate(training, entrants, rounds, known=known)
 
     monkeypatch.setattr(trial, "validate", spy)
     return seen
@@ -195,3 +195,68 @@ def test_outside_estimators_join_and_can_win(frame, tmp_path):
 def test_bad_options_are_refused(frame, options, message):
     with pytest.raises(od.InputError, match=message):
         od.compare("line ~ u", frame, **options)
+
+
+def test_a_table_of_counts_is_compared_as_its_repeated_rows():
+    counts = pd.DataFrame(
+        {"x": list("aabbccdd"), "y": ["no", "yes"] * 4, "n": [80, 20, 20, 80] * 2}
+    )
+    found = od.compare("y ~ x", counts, ["logistic"], weights="n")
+    expected = od.compare(
+        "y ~ x", counts.loc[counts.index.repeat(counts.n)], ["logistic"]
+    )
+    pd.testing.assert_frame_equal(found.table, expected.table)
+    assert found.best.statistics()["n"] == 400
+
+
+def test_the_scale_of_persons_weights_changes_no_interval_and_leaks_nothing(frame):
+    light, heavy = (
+        od.compare(
+            "line ~ v", frame.assign(w=w), ["lda", "knn"], weights="w", k=w
+        ).table
+        for w in (1, 1000)
+    )
+    pd.testing.assert_frame_equal(light, heavy, rtol=0.05)
+    assert heavy.loss.min() > 0.25
+
+
+@pytest.mark.parametrize("folds", [5, "loo"])
+def test_rows_of_a_level_that_their_fold_never_saw_are_left_out(frame, folds):
+    rows = frame.assign(
+        g=np.where(frame.index == 0, "lone", np.where(frame.v > 0, "m", "n"))
+    )
+    found, renamed = (
+        od.compare("number ~ u + g", f, "least-squares", folds=folds)
+        for f in (rows, rows.replace({"lone": "z"}))
+    )
+    pd.testing.assert_frame_equal(found.table, renamed.table)
+    assert 'leave out 1 row with a level of "g"' in found.notes[0]
+
+
+def test_a_term_that_no_later_row_could_use_is_refused(frame):
+    with pytest.raises(
+        od.InputError, match=r'level of "C\(day\)" that their training rows lack'
+    ):
+        od.compare("number ~ u + C(day)", frame, time="day")
+
+
+def test_with_groups_k_is_chosen_without_a_rows_group_mates():
+    rng = np.random.default_rng(0)
+    u, v, y = (
+        rng.normal(size=(3, 60)).repeat(10, axis=1) + rng.normal(size=(3, 600)) / 100
+    )
+    result = od.compare(
+        "y ~ u + v",
+        {"u": u, "v": v, "y": y, "g": np.arange(600) // 10},
+        "knn",
+        group="g",
+        folds=3,
+    )
+    assert result.best.statistics()["k"] > 40
+
+
+def test_the_constant_must_reach_a_required_rate_too(frame):
+    assert (
+        'against always deciding "Yes"'
+        in od.compare("line ~ u", frame, "lda", sensitivity=0.95).verdict
+    )

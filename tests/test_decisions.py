@@ -312,3 +312,25 @@ def test_the_wrapper_keeps_the_contract_and_refuses_false_probabilities():
     ):
         with pytest.raises(od.InputError, match=message):
             od.BayesDecision(inner, prior={1: 0.1}).fit([[0], [1]], [0, 1])
+
+
+def test_a_decision_that_no_row_truly_has_is_wrong_unless_it_is_an_action():
+    truth, decision = [0, 0, 1, 1], [0, 2, 1, 2]
+    assert (
+        od.confusion(truth, decision).matrix.tolist()
+        == metrics.confusion_matrix(truth, decision).tolist()
+    )
+    assert od.confusion(truth, decision).error_rate == 0.5
+    referred = od.confusion(truth, decision, actions=[2])
+    assert (referred.error_rate, referred.sensitivity) == (0, 0.5)
+
+
+def test_a_prior_may_be_a_series_and_needs_test_rows_of_every_class(default):
+    model = od.fit(FORMULA, default, prior=default.default.value_counts(normalize=True))
+    with pytest.raises(od.InputError, match='no row of class "Yes"'):
+        model.evaluate(default[:20])
+
+
+def test_a_missing_label_among_words_is_no_class():
+    with pytest.raises(od.InputError, match=r"missing .* row index 3"):
+        od.Logistic().fit(np.eye(4), ["a", "b", "a", np.nan])

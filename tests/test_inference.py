@@ -278,3 +278,54 @@ def test_a_tight_class_far_from_the_rest_keeps_its_covariance():
 
 def test_a_target_that_looks_like_codes_gets_a_note(frame):
     assert "C(three)" in od.fit("three ~ u", frame).notes[0]
+
+
+def test_changing_the_table_afterwards_changes_no_inference(frame):
+    own = frame.copy()
+    model = od.fit("two ~ u + log(v)", own)
+    expected = model.marginal_effects()
+    own.loc[:, ["u", "v"]] = own[["u", "v"]] * 100
+    pd.testing.assert_frame_equal(model.marginal_effects(), expected)
+
+
+def test_a_combination_of_levels_that_training_lacked_is_not_scored(frame):
+    model = od.fit("number ~ g * C(two)", frame[(frame.g != "a") | (frame.two == 0)])
+    with pytest.warns(od.OddsmithWarning, match='combination of "g:C'):
+        found = model.predict(frame)
+    assert found.prediction.isna().equals((frame.g == "a") & (frame.two == 1))
+
+
+def test_the_scale_of_sampling_weights_does_not_move_firths_estimate(frame):
+    found = [
+        od.fit(
+            "two ~ u",
+            frame.assign(w=frame.v * w),
+            weights="w",
+            frequency=False,
+            firth=True,
+        )
+        for w in (1e-3, 1e3)
+    ]
+    close(*(model.coefficients().estimate for model in found), rtol=1e-6)
+    with pytest.raises(od.InputError, match="add up to only 1"):
+        od.fit("two ~ u", frame.assign(w=1 / len(frame)), "lda", weights="w")
+
+
+def test_a_large_offset_only_moves_the_intercept(frame):
+    moved, plain = (
+        od.fit("two ~ u", frame, offset="100 + 0 * u"),
+        od.fit("two ~ u", frame),
+    )
+    close(moved.coefficients().estimate, plain.coefficients().estimate - [100, 0])
+    assert moved.statistics()["null_deviance"] == pytest.approx(
+        plain.statistics()["null_deviance"]
+    )
+
+
+def test_a_column_that_varies_only_by_rounding_is_constant(frame):
+    noisy = frame.assign(w=np.where(frame.index % 2, 0.3, 0.1 + 0.2))
+    assert od.fit("two ~ u + w", noisy).notes[0].endswith("it is constant.")
+    with_it, without = (
+        od.fit(f, noisy, "knn", k=5).predict(noisy) for f in ("two ~ u + w", "two ~ u")
+    )
+    pd.testing.assert_frame_equal(with_it, without)

@@ -11,6 +11,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -45,8 +46,8 @@ def threads(n_jobs: int | None = None) -> Iterator[None]:
 
     Idle BLAS threads spin, and would take the cores from the pool.
     """
-    if n_jobs == 0:
-        raise InputError("n_jobs cannot be 0. Give a thread count, or -1 for all.")
+    if n_jobs == 0 or not isinstance(n_jobs, Integral | None):
+        raise InputError(f"n_jobs is {n_jobs!r}. Give a thread count, or -1 for all.")
     if n_jobs is not None and n_jobs < 0:
         n_jobs = max(1, thread_count() + 1 + n_jobs)
     token = _limit.set(n_jobs or _limit.get())

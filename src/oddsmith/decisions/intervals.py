@@ -19,9 +19,9 @@ class Estimate(NamedTuple):
 
 def quantile(level: float, df: float = np.inf) -> float:
     """How many standard errors a two-sided interval reaches."""
-    if not 0 < level < 1:
+    if not isinstance(level, float | np.floating) or not 0 < level < 1:
         raise InputError(
-            f"The level is {level}. Give a share between 0 and 1, such as 0.95."
+            f"The level is {level!r}. Give a share between 0 and 1, such as 0.95."
         )
     upper = (1 + level) / 2
     return float(special.ndtri(upper) if np.isinf(df) else special.stdtrit(df, upper))
@@ -47,7 +47,9 @@ def wilson(share: float, count: float, level: float) -> Estimate:
         / (1 + z * z / count)
     )
     return Estimate(
-        share, max(float(centre - half), 0.0), min(float(centre + half), 1.0)
+        share,
+        max(float(centre - half), 0.0) * (share > 0),
+        min(float(centre + half), 1.0),
     )
 
 
@@ -89,9 +91,12 @@ class Sampling(NamedTuple):
     def estimate(self, values: Floats, level: float = 0.95) -> Estimate:
         mean, (error, df) = self.mean(values), self.error(values)
         half = quantile(level, df) * error
-        if values.min() >= 0 and mean > 0:
+        if not values.any():  # no loss at all is no proof that there will be none
+            return Estimate(mean)
+        if values.min() >= 0:
             # Losses are skewed to the right, and their mean is nearer normal in logs.
+            factor = np.exp(min(half / mean, 700))
             return Estimate(
-                mean, mean * np.exp(-half / mean), mean * np.exp(half / mean)
+                mean, mean / factor, min(mean * factor, max(values.max(), mean + half))
             )
         return Estimate(mean, mean - half, mean + half)

@@ -50,7 +50,7 @@ def encode(values: Any, role: str) -> tuple[NDArray[Any], Ints]:
             raise _missing(role, int(codes.argmin()))
         labels, order = encode(np.asarray(found), role)
         return labels, order[codes]
-    array = np.asarray(values)
+    array = as_labels(values)
     if array.ndim != 1:
         raise InputError(
             f"{role} must be one column of labels, not of shape {array.shape}."
@@ -71,6 +71,17 @@ def encode(values: Any, role: str) -> tuple[NDArray[Any], Ints]:
         labels = np.union1d(labels, array[missed])
         codes = np.searchsorted(labels, array)
     return labels, codes
+
+
+def as_labels(values: Any) -> NDArray[Any]:
+    """As an array, without NumPy's turning a NaN among words into the word "nan"."""
+    array = np.asarray(values)
+    mixed = (
+        array.dtype.kind == "U"
+        and isinstance(values, list)
+        and set(map(type, values)) & {float, int}
+    )
+    return np.array(values, object) if mixed else array
 
 
 def narrow_range(array: NDArray[Any]) -> range | None:

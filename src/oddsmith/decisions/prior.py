@@ -25,6 +25,8 @@ def shares(prior: Mapping[Any, float], classes: Sequence[Any]) -> Floats:
                 f'The prior of "{text(name)}" is {share!r}. Give a share between 0 '
                 "and 1, such as 0.03 for 3%."
             )
+        if not np.isnan(out[at]):
+            raise InputError(f'The prior gives "{text(name)}" twice. Keep one.')
         out[at] = share
     missing = np.flatnonzero(np.isnan(out))
     if missing.size > 1:

@@ -16,7 +16,7 @@ from ..compute.blocks import DECIMAL_ROUNDING, FLOAT32_ROUNDING, Matrix, Rows
 from ..compute.jit import NO_FLOATS, NO_INDEX, Floats, Ints
 from ..compute.mixed import Mixed
 from ..decisions import rule
-from ..decisions.labels import encode, text
+from ..decisions.labels import as_labels, encode, text
 from ..decisions.prior import shares
 from ..errors import InputError, warn
 from ..methods.base import Names, log_probabilities, probabilities, refuse_non_finite
@@ -79,7 +79,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             )
         if getattr(y, "ndim", None) != 1:
             with as_input_errors():
-                y = column_or_1d(y, warn=True)
+                y = column_or_1d(as_labels(y), warn=True)
         count = x.shape[0]
         if len(y) != count:
             raise InputError(

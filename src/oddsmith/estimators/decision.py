@@ -45,7 +45,9 @@ class BayesDecision(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type
 
     def fit(self, X: Any, y: ArrayLike, **fit_params: Any) -> Self:
         """`fit_params`, such as `sample_weight`, go to the estimator."""
-        check_probabilities(self.estimator, corrected=self.prior is not None)
+        check_probabilities(
+            self.estimator, corrected=self.prior is not None or self.loss is not None
+        )
         self.estimator_ = clone(self.estimator).fit(X, y, **fit_params)
         self.classes_, codes = encode(column_or_1d(y), "y")
         classes = tuple(self.classes_.tolist())

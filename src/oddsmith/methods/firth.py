@@ -16,11 +16,16 @@ from .newton import Outcome
 _MOST_STEPS = 1000
 
 
-def climb_firth(likelihood: Likelihood, theta: Floats, unit: float) -> Outcome:
+def climb_firth(
+    likelihood: Likelihood, theta: Floats, unit: float, strength: float
+) -> Outcome:
     """`unit` is a row's mean weight, the scale of the log-likelihood."""
     # H leaves out the penalty's own curvature, which the history supplies.
     ascent = Ascent(
-        lambda at, _: penalised(likelihood, at), theta, approximate=True, memory=200
+        lambda at, _: penalised(likelihood, at, strength),
+        theta,
+        approximate=True,
+        memory=200,
     )
     best, stalled = np.inf, 0
     for steps in range(_MOST_STEPS):
@@ -33,8 +38,12 @@ def climb_firth(likelihood: Likelihood, theta: Floats, unit: float) -> Outcome:
     return Outcome(ascent, _MOST_STEPS, False)
 
 
-def penalised(likelihood: Likelihood, theta: Floats) -> Point:
-    """ℓ + ½ log det H and its gradient, with H as the curvature."""
+def penalised(likelihood: Likelihood, theta: Floats, strength: float) -> Point:
+    """ℓ + ½ log det H and its gradient, with H as the curvature.
+
+    `strength` multiplies the penalty. It is the weight of one observation, so that
+    the scale of sampling weights changes nothing.
+    """
     point = likelihood(theta, True)
     assert point.curvature is not None
     root, inflation = inverse_root(point.curvature)
@@ -65,6 +74,9 @@ def penalised(likelihood: Likelihood, theta: Floats) -> Point:
             ((shares - p * shares.sum(axis=0)) * block.weights())[1:] @ z / 2
         )
 
-    value = point.value - float(np.log(root.diagonal()).sum())
-    gradient = point.gradient + likelihood.source.reduce(summarise, threads.add).ravel()
+    value = point.value - strength * float(np.log(root.diagonal()).sum())
+    gradient = (
+        point.gradient
+        + strength * likelihood.source.reduce(summarise, threads.add).ravel()
+    )
     return Point(theta, value, gradient, point.curvature)

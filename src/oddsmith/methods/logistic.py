@@ -54,7 +54,7 @@ class LogisticFit:
     def penalised_log_likelihood(self) -> float:
         """What Firth's estimate maximises: ℓ + ½ log det H."""
         root = self.linear.root[:, self.linear.kept]
-        return self.log_likelihood - float(
+        return self.log_likelihood - float(self.counts.sum()) / self.n * float(
             np.linalg.slogdet(root.reshape(-1, root.shape[2]))[1]
         )
 
@@ -90,6 +90,8 @@ def fit_logistic(
     )
     null = np.zeros((classes - 1, 1 + columns))
     null[:, 0] = np.log(counts[1:] / counts[0]) * intercept
+    if (offsets := source.compact.peek(15).offset).size:
+        null[:, 0] -= np.median(offsets) * intercept
 
     outcome, separated = None, None
     if not firth:
@@ -116,7 +118,12 @@ def fit_logistic(
         if separated := outcome.separated:
             notes += (_separation_note(space, separated, reach, names),)
     if outcome is None or separated:
-        outcome = climb_firth(space.likelihood, space.theta(null, space.shift), unit)
+        outcome = climb_firth(
+            space.likelihood,
+            space.theta(null, space.shift),
+            unit,
+            1 if frequency else unit,
+        )
 
     point = outcome.ascent.point
     root = np.empty((point.theta.size, 0)) if ridge else _root(outcome, 1e13)
@@ -135,7 +142,9 @@ def fit_logistic(
         float((counts if frequency else rows).sum()),
         frequency,
         _log_likelihood(source, linear) if ridge or firth else point.value,
-        _null_log_likelihood(source, counts, null[:, 0], intercept, unit),
+        _null_log_likelihood(
+            source, counts, null[:, 0], offsets.size > 0, intercept, unit
+        ),
         outcome.steps,
         firth,
         ""
@@ -235,10 +244,15 @@ def _log_likelihood(source: Source, linear: Linear) -> float:
 
 
 def _null_log_likelihood(
-    source: Source, counts: Floats, log_odds: Floats, intercept: bool, unit: float
+    source: Source,
+    counts: Floats,
+    log_odds: Floats,
+    offset: bool,
+    intercept: bool,
+    unit: float,
 ) -> float:
     """Of the model with only the intercept and the offset, as far as given."""
-    if not source.peek(1).offset.size:
+    if not offset:
         shares = (
             counts / counts.sum()
             if intercept

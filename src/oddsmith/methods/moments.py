@@ -285,7 +285,12 @@ def aliased_notes(factor: Factor, names: Names) -> tuple[str, ...]:
             names.columns[i]
             for i in np.flatnonzero(share > 1e-6 * length[1 + j]).tolist()
         ]
-        cause = f"a combination of {listed(partners)}" if partners else "constant"
+        flat = length[1 + j] <= 1e-13 * abs(factor.shift[j] * factor.upper[0, 0])
+        cause = (
+            f"a combination of {listed(partners)}"
+            if partners and not flat
+            else "constant"
+        )
         notes.append(
             f'"{names.columns[j]}" is aliased and has no estimate: it is {cause}.'
         )

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..compute import threads
-from ..compute.blocks import Block, Matrix, Rows, Source, row_spans
+from ..compute.blocks import DECIMAL_ROUNDING, Block, Matrix, Rows, Source, row_spans
 from ..compute.heap import Found
 from ..compute.jit import NO_FLOATS, NO_INDEX, Bools, Floats, Ints
 from ..compute.search import Search
@@ -228,6 +228,7 @@ def fit_neighbours(
     standardize: bool = False,
     by_distance: bool = False,
     median: bool = False,
+    groups: Ints | None = None,
 ) -> NeighboursFit:
     """Index the rows. Without a k, choose the one that `criterion` likes best."""
     x = rows.x[:]
@@ -264,7 +265,7 @@ def fit_neighbours(
     if k is not None:
         return fit
     assert criterion is not None
-    return _with_best_k(fit, total, criterion)
+    return _with_best_k(fit, total, criterion, groups)
 
 
 def usable_rows(x: NDArray[Any], scale: Floats) -> Bools | None:
@@ -295,14 +296,21 @@ def _inverse_deviations(source: Source, names: Names) -> Floats:
     if not np.isfinite(sums).all():
         refuse_non_finite(source, names)
     variance = (square - linear**2 / total) / np.where(total > 1, total - 1, total)
-    return np.asarray(np.where(variance > 0, variance, np.inf) ** -0.5)
+    # A column that varies only by its rounding is a constant too.
+    varies = variance > (shift * DECIMAL_ROUNDING) ** 2
+    return np.asarray(np.where(varies, variance, np.inf) ** -0.5)
 
 
 def _with_best_k(
-    fit: NeighboursFit, total: float, criterion: Criterion
+    fit: NeighboursFit, total: float, criterion: Criterion, groups: Ints | None
 ) -> NeighboursFit:
     """One search serves every candidate. A tie goes to the larger, smoother k."""
     others = total - (fit.weight.max() if fit.weight.size else 1)
+    if groups is not None:
+        parts = np.unique(groups, return_inverse=True)[1] % 5
+        others = (
+            total - np.bincount(parts, fit.weight if fit.weight.size else None).max()
+        )
     if others < 1:
         raise InputError("There are too few rows to choose k by leave-one-out. Give k.")
     ks = np.array([k for k in K_CANDIDATES if k <= others])
@@ -311,12 +319,29 @@ def _with_best_k(
         notes += (
             f"k was chosen by leaving out each of a sample of {len(rows):,} rows.",
         )
-    predictions = fit.leave_one_out(ks, rows)
+    if groups is None:
+        predictions = fit.leave_one_out(ks, rows)
+    else:
+        predictions = _from_other_parts(fit, ks, rows, parts)
+        notes += ("k was chosen by leaving out whole groups, a fifth at a time.",)
     losses = np.array([criterion(predictions[:, i], rows) for i in range(len(ks))])
     best = np.flatnonzero(losses <= losses.min() + 1e-12 * abs(losses.min()))[-1]
     return replace(
         fit, k=int(ks[best]), tried=np.column_stack([ks, losses]), notes=notes
     )
+
+
+def _from_other_parts(fit: NeighboursFit, ks: Ints, rows: Ints, parts: Ints) -> Floats:
+    """As `leave_one_out`, where a row's own group would give its answer away."""
+    out = np.empty((len(rows), len(ks), max(fit.classes, 1)))
+    for part in np.unique(parts):
+        rest, own = parts != part, parts[rows] == part
+        weight = fit.weight[rest] if fit.weight.size else fit.weight
+        voters = Voters(
+            fit.x[rest], fit.y[rest], weight, fit.scale, fit.classes, fit.median
+        )
+        out[own] = voters.vote(fit.x[rows[own]], ks, by_distance=fit.by_distance)
+    return out
 
 
 def _first_members(

@@ -51,7 +51,7 @@ def fresh_copy(estimator: Any, seed: int = 0) -> Any:
 
 
 def check_probabilities(estimator: Any, *, corrected: bool) -> None:
-    """To be `corrected` to a prior, they must rest on the sample's own class shares."""
+    """To be `corrected` by a prior or a loss, they must not be shifted already."""
     name = type(estimator).__name__
     if not hasattr(estimator, "predict_proba"):
         raise InputError(
@@ -65,8 +65,8 @@ def check_probabilities(estimator: Any, *, corrected: bool) -> None:
             and option.split("__")[-1] in _SHIFTING_OPTIONS
         ):
             raise InputError(
-                f"{name} has {option} set, so a prior would correct the class shares "
-                "twice. Remove one of them."
+                f"{name} has {option} set, so a prior or a loss would shift its "
+                "probabilities twice. Remove one of them."
             )
 
 

@@ -23,7 +23,7 @@ _MOST_STEPS = 200
 class Profile:
     def __init__(self, fit: LogisticFit, source: Source) -> None:
         linear = self.linear = fit.linear
-        self.firth = fit.firth
+        self.firth, self.strength = fit.firth, float(fit.counts.sum()) / fit.n
         self.likelihood = Likelihood(source, len(fit.counts), linear.shift, linear.kept)
         self.theta = self.likelihood.theta(linear.beta)
         self.root = linear.root[:, linear.kept].reshape(self.theta.size, -1)
@@ -89,7 +89,7 @@ class Profile:
     def _at(self, u: Floats) -> Point:
         theta = self.theta + self.root @ u
         point = (
-            penalised(self.likelihood, theta)
+            penalised(self.likelihood, theta, self.strength)
             if self.firth
             else self.likelihood(theta, False)
         )

@@ -49,6 +49,8 @@ def confusion(classes: Sequence[str], actions: Sequence[str], counts: Floats) ->
 
 def headline_rates(rates: Mapping[str, Estimate], positive: str | None) -> str:
     error = f"Error rate {percent(rates['error_rate'].value)}."
+    if (other := 1 - rates["error_rate"].value - rates["accuracy"].value) > 1e-12:
+        error += f" Another {percent(other)} get an action that names no class."
     if positive is None:
         return error
     named = (
@@ -76,9 +78,7 @@ def threshold_rule(
 ) -> Block:
     """The rule for two classes. `why` finishes the sentence "the threshold ..."."""
     if len(regions) == 1:
-        return say(
-            f'Always decide "{actions[regions[0].action]}": no other action costs less.'
-        )
+        return say(f'Always decide "{actions[regions[0].action]}", at any {chance}.')
     if len(regions) == 2:
         below, above = (actions[region.action] for region in regions)
         edge = short(regions[0].high)

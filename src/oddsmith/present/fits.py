@@ -118,7 +118,7 @@ def shrinkage(amounts: Sequence[float]) -> Block:
 
 
 def neighbours(s: Statistics, tried: Floats) -> list[Block]:
-    chosen = ", chosen by leave-one-out" if len(tried) else ""
+    chosen = ", chosen by its loss on rows left out" if len(tried) else ""
     scaled = "standardised" if s["standardize"] else "unscaled"
     pull = (
         ", each weighted by its inverse distance"
@@ -134,7 +134,7 @@ def neighbours(s: Statistics, tried: Floats) -> list[Block]:
     if len(tried):
         blocks.append(
             Grid(
-                ["k", "Leave-one-out loss"],
+                ["k", "Loss"],
                 [[count(k), number(loss)] for k, loss in tried],
             )
         )

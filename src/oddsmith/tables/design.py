@@ -59,6 +59,7 @@ class Term:
 
     factors: tuple[int, ...]  # positions in the design's factors
     full: tuple[bool, ...]
+    absent: tuple[int, ...] = ()  # combinations of its levels that training lacked
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,7 +149,7 @@ class Design:
             # Alone, one column of a two-level factor is already symmetric.
             least = 3 if len(term.factors) == 1 else 2
             full = tuple(len(self.factors[f].levels) >= least for f in term.factors)
-            terms.append(Term(term.factors, full))
+            terms.append(replace(term, full=full))
         return replace(self, terms=tuple(terms))
 
     def with_codes(self) -> "Design":

@@ -13,6 +13,7 @@ from ..decisions.prior import reweighted
 from ..tables.columns import Columns
 from ..tables.design import Design, DesignMatrix
 from ..tables.expressions import numbers
+from ..tables.syntax import column
 from .question import Question
 
 
@@ -25,6 +26,7 @@ class Cases:
     offset: Floats
     cost: Floats  # (K, A, 1 or count); empty for a numeric target
     rounding: dict[str, float] = field(default_factory=dict)  # of float32 columns
+    groups: Ints | None = None  # rows that a split must keep together
     _matrices: dict[Design, Matrix] = field(default_factory=dict)
 
     @classmethod
@@ -72,9 +74,35 @@ class Cases:
             v[rows] if v.size else v for v in (self.y, self.weight, self.offset)
         )
         columns = {name: values[rows] for name, values in self.columns.items()}
+        groups = None if self.groups is None else self.groups[rows]
         return Cases(
-            columns, len(rows), y, weight, offset, self.cost_of(rows), self.rounding
+            columns,
+            len(rows),
+            y,
+            weight,
+            offset,
+            self.cost_of(rows),
+            self.rounding,
+            groups,
         )
+
+    def detach(self, design: Design) -> None:
+        """Stop sharing memory with the caller's table, which may yet be changed."""
+        matrix = self._matrices.get(design)
+        # A column that the matrix holds as it is has been copied already.
+        held = (
+            {}
+            if not isinstance(matrix, np.ndarray)
+            else {
+                design.factors[term.factors[0]].node: matrix[:, span.start]
+                for term, span in zip(design.terms, design.spans, strict=True)
+                if len(term.factors) == 1
+            }
+        )
+        for name, values in self.columns.items():
+            if isinstance(values, np.ndarray):
+                own = held.get(column(name))
+                self.columns[name] = values.copy() if own is None else own
 
     def cost_of(self, rows: Ints) -> Floats:
         return self.cost[:, :, rows] if self.cost.shape[2] > 1 else self.cost

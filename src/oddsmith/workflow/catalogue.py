@@ -200,6 +200,7 @@ def _neighbours(
         standardize=standardize,
         by_distance=weighting == "distance",
         median=question.absolute,
+        groups=cases.groups,
     )
 
 
@@ -287,7 +288,8 @@ def find(name: object) -> Method:
                 name,
                 job.rows,
                 list(job.question.classes),
-                corrected=job.question.prior is not None,
+                corrected=job.question.prior is not None
+                or bool(job.question.loss and job.question.loss.given),
             ),
         )
     if not isinstance(name, str) or name not in METHODS:

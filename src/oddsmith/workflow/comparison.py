@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from .assessment import Assessment
 from .dimension import remarks
 from .entrants import entrants_of
 from .evaluation import Evaluation
+from .fairness import dealt_out
 from .fitting import fitted
 from .folds import Plan
 from .frames import Frame, as_frame, plain, records
@@ -28,7 +29,7 @@ from .model import Model
 from .question import Question
 from .ranking import CONSTANT, Ranking, rank, verdict
 from .training import Request, Training, prepare
-from .trial import Trial, try_out
+from .trial import try_out
 from .validation import Entrant, Showing
 
 MOST_NEIGHBOUR_ROWS = 2_000_000  # beyond this, neighbours join only if asked for
@@ -192,12 +193,19 @@ def compare(
             classes=classes,
             also=[c for c in (group, time) if c],
         )
+        if group:
+            training = replace(
+                training,
+                cases=replace(
+                    training.cases.take(np.arange(training.cases.count)),
+                    groups=plan.groups(training),
+                ),
+            )
         skipped: dict[str, str] = {}
         if entrants is None:
             names, skipped = _default_methods(training)
             entrants = entrants_of(names, options)
-        trial = try_out(training, entrants, plan, read)
-        finish, chosen, assessment = _conclude(training, entrants, plan, trial, skipped)
+        finish, chosen, assessment = _conclude(training, entrants, plan, read, skipped)
         made = made._replace(comparison=finish)
         return finish(
             best=fitted(chosen.method, training, chosen.options, assessment, made=made)
@@ -211,8 +219,7 @@ def cross_validated(model: Model, training: Training) -> Comparison:
         Plan(min(10, training.cases.count), 1, None, None, None, 0),
     )
     entrants = [Entrant(model.method, study.method, study.options)]
-    trial = try_out(training, entrants, plan, None)
-    return _conclude(training, entrants, plan, trial, {})[0](best=model)
+    return _conclude(training, entrants, plan, None, {})[0](best=model)
 
 
 def loss_title(question: Question) -> str:
@@ -225,11 +232,14 @@ def _conclude(
     training: Training,
     entrants: list[Entrant],
     plan: Plan,
-    trial: Trial,
+    read: ReadOptions | None,
     failures: dict[str, str],
 ) -> tuple[Callable[..., Comparison], Entrant, Assessment | None]:
     """The comparison but for its `best`, and what to make that model from."""
     question, pandas = training.question, training.index is not None
+    counts = _as_counts(training, entrants, plan)
+    training = counts or training
+    trial = try_out(training, entrants, plan, read)
     showings = {e.label: s for e, s in zip(entrants, trial.showings, strict=True)}
     failures |= {name: s.failure for name, s in showings.items() if s.failure}
     showings = {name: s for name, s in showings.items() if not s.failure}
@@ -249,14 +259,10 @@ def _conclude(
         / plan.repeats
         for name, s in showings.items()
     }
-    counted_once = any(
-        not e.options.get("frequency", e.method.name != "least-squares")
-        for e in entrants
-    )
     sampling = tested.sampling(
         question,
         None if groups is None else groups[trial.rows[once]],
-        repeats=not counted_once,
+        repeats=counts is not None,
     )
     ranking = rank(losses, sampling, trial.overlap)
 
@@ -279,11 +285,12 @@ def _conclude(
     constant = constant_in_words(question, first[CONSTANT].action)
     finish = functools.partial(
         Comparison,
-        verdict=verdict(ranking, constant),
+        verdict=verdict(ranking, constant, question.demand is not None),
         scheme=plan.describe(tested.count),
         failures=failures,
         notes=[
             *trial.notes,
+            *_weights_remark(question, counts is not None),
             *notes,
             *_dimension_remarks(training, entrants, showings, ranking),
         ],
@@ -297,6 +304,26 @@ def _conclude(
         _pandas=pandas,
     )
     return finish, chosen, assessment
+
+
+def _as_counts(
+    training: Training, entrants: list[Entrant], plan: Plan
+) -> Training | None:
+    """The rows dealt into pieces, if the weights are counts and the folds random."""
+    said = [e.options["frequency"] for e in entrants if "frequency" in e.options]
+    counts = all(said) if said else bool(training.question.classes)
+    shuffled = not (plan.group or plan.time) and plan.test is None
+    return dealt_out(training) if counts and shuffled else None
+
+
+def _weights_remark(question: Question, dealt: bool) -> list[str]:
+    if dealt:
+        return [
+            "The rows are counts of cases, so each count was dealt among the folds."
+        ]
+    return [
+        "Each weighted row was held out whole, and counts once in the intervals."
+    ] * bool(question.weights)
 
 
 def _dimension_remarks(
@@ -352,9 +379,7 @@ def _remarks(entrant: Entrant, showing: Showing) -> list[str]:
         low, high = min(showing.ks), max(showing.ks)
         sample = f" on a sample of {MOST_TUNING_ROWS:,} rows" if showing.sampled else ""
         chosen = f"{low}" if low == high else f"from {low} to {high}"
-        found.append(
-            f"{name} chose k in each training set by leave-one-out{sample}: {chosen}."
-        )
+        found.append(f"{name} chose k within each training set{sample}: {chosen}.")
     if showing.separated:
         found.append(
             f"{name} met separated classes in "

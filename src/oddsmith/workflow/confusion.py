@@ -1,6 +1,6 @@
 """`od.confusion`, for any decisions."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -114,13 +114,15 @@ def confusion(
     decision: Any,
     positive: Any = None,
     *,
+    actions: Sequence[Any] = (),
     weights: Any = None,
     prior: Mapping[Any, float] | None = None,
 ) -> Confusion:
     """Count decisions against the truth. Labels are matched by name.
 
     With two classes, the positive one is the last in sorted order unless given.
-    A decision that is no class, such as "refer", gets a column of its own.
+    `actions` are decisions that name no class, such as "refer", and are neither
+    right nor wrong. Any other decision that no row truly has is an error.
     """
     weight = checked_weights(weights, common_length(truth=truth, decision=decision))
     sides = threads.each(
@@ -137,23 +139,24 @@ def confusion(
     if isinstance(rows[0], str) or isinstance(columns[0], str):
         columns = [next((c for c in rows if text(c) == text(a)), a) for a in columns]
     alike = isinstance(rows[0], str) == isinstance(columns[0], str)
-    if not any(action in rows for action in columns) and (len(rows) > 1 or not alike):
+    others = [a for a in columns if a not in rows and a in actions]
+    extra = [a for a in columns if a not in rows and a not in others]
+    if (extra and not alike) or (len(extra) == len(columns) and len(rows) > 1):
         raise InputError(
-            f"The decisions, {listed(map(text, columns))}, name none of the true "
-            "classes, "
-            f"{listed(map(text, rows))}. Use the same labels in both."
+            f"The decisions {listed(map(text, extra))} name none of the true classes, "
+            f"{listed(map(text, rows))}. Use the same labels in both, or list them as "
+            "actions."
         )
-    # With one true class, the other is known only from the decisions.
-    classes = sorted({*rows, *columns}) if len(rows) == 1 and alike else rows
-    actions = [*classes, *(a for a in columns if a not in classes)]
+    classes = sorted([*rows, *extra])
+    actions = [*classes, *others]
     full = np.zeros((len(classes), len(actions)))
     full[
         np.ix_([classes.index(c) for c in rows], [actions.index(a) for a in columns])
     ] = counts
     if positive is not None:
         positive = classes[position(positive, classes, "positive")]
-    elif len(classes) == 2:
-        positive = classes[1]
+    elif len(rows) == 2 or len(classes) == 2:
+        positive = (rows if len(rows) == 2 else classes)[1]
     given = None if prior is None else shares(prior, classes)
     return Confusion(
         tuple(classes), tuple(actions), full, positive, given, is_pandas(truth)

@@ -11,7 +11,8 @@ from ..decisions import roc as curves
 from ..decisions.confusion import RATE_NAMES
 from ..decisions.intervals import Estimate, Sampling
 from ..decisions.labels import position
-from ..errors import InputError, suggestion
+from ..errors import InputError, listed, suggestion
+from ..methods import options
 from ..present import decisions as shown
 from ..present.document import Block, Grid, Heading, Printable
 from ..present.numbers import number
@@ -24,6 +25,7 @@ from .predictor import Predictions
 from .question import Question
 from .roc import Roc
 
+_MEANS = ("loss", "log_loss", "brier")
 _BY_CLASS = ("sensitivity", "specificity", "precision", "auc")
 
 
@@ -45,6 +47,16 @@ class Evaluation(Printable):
         pandas: bool = False,
     ) -> None:
         self.question, self.basis, self.notes = question, basis, notes or []
+        if question.prior is not None and len(present := set(np.unique(cases.y))) < len(
+            question.classes
+        ):
+            absent = (
+                name for k, name in enumerate(question.class_names) if k not in present
+            )
+            raise InputError(
+                f"The test rows have no row of class {listed(absent)}, so nothing can "
+                "be weighted to the prior. Include some."
+            )
         self.truth, self.predicted = cases.y, predictions.values
         self._cases, self._predictions, self._sampling, self._pandas = (
             cases,
@@ -76,9 +88,14 @@ class Evaluation(Printable):
         }
         if question.positive is not None:
             found |= self._ranking_metrics(question.positive)
-        return found | (
-            self._probability_metrics() if self._predictions.probable else {}
-        )
+        found |= self._probability_metrics() if self._predictions.probable else {}
+        if sampling.groups is None:
+            return found
+        # The other intervals take the rows to be independent, which these are not.
+        return {
+            name: e if name in _MEANS else Estimate(e.value)
+            for name, e in found.items()
+        }
 
     @property
     def table(self) -> Frame:
@@ -105,7 +122,10 @@ class Evaluation(Printable):
 
     def calibration(self, positive: Any = None, *, bins: int = 10) -> Frame:
         """The observed share of a class against its predicted probability, in bins."""
-        k = self._class(positive, "a calibration curve")
+        k, bins = (
+            self._class(positive, "a calibration curve"),
+            options.whole("bins", bins),
+        )
         return as_frame(
             calibration.curve(
                 self.truth == k, self.predicted[k], self._sampling.weight, bins

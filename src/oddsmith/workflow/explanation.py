@@ -89,10 +89,11 @@ class Explanation(Printable):
                 else f'"{self.moved_by}" moves it most.'
             )
         elif verb != "barely changes":
-            parts.append(
-                "No other term goes with it enough to be the reason. Log odds grow "
-                "as a model explains more, even without confounding."
-            )
+            parts.append("No one term goes with it enough to be the reason.")
+            if verb == "grows" and effect.on.startswith("the log odds"):
+                parts.append(
+                    "Log odds grow as a model explains more, even without confounding."
+                )
         if abs(self.adjusted) < 2 * effect.adjusted_std_error:
             parts.append("The adjusted effect is within two standard errors of zero.")
         if self.interacts:
@@ -145,6 +146,12 @@ def find_term(predictor: Predictor, name: str) -> int:
             "This method has no coefficients to explain. Fit least-squares, logistic "
             "or lda."
         )
+    if not design.intercept:
+        raise InputError(
+            "Without an intercept, a term alone has no effect to compare. Fit the "
+            "formula with one."
+        )
+    name = str(name)
     single = [t for t, term in enumerate(design.terms) if len(term.factors) == 1]
     names, columns = design.term_names, design.column_names
     found = [t for t in single if names[t] == name] or [
@@ -173,7 +180,7 @@ def explain(study: Study, terms: list[int]) -> list[Explanation]:
     """For each term that has an estimate, with the others and alone."""
     predictor = study.predictor
     adjusted = results.linear_part(predictor)
-    if adjusted is None or not terms:
+    if adjusted is None or not terms or not predictor.design.intercept:
         return []
     gram = summarise(study.rows, rough_centre(study.rows)).products.grams()[0]
     scatter = gram[1:, 1:] - np.outer(gram[0, 1:], gram[0, 1:]) / gram[0, 0]

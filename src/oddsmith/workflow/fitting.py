@@ -5,6 +5,7 @@ from typing import Any
 
 from ..compute import threads
 from ..errors import warn
+from ..tables.combinations import with_absent_cells
 from ..tables.table import ReadOptions
 from . import catalogue, origin, saving
 from .assessment import Assessment
@@ -77,9 +78,10 @@ def fitted(
     made: origin.Origin = origin.UNKNOWN,
 ) -> Model:
     """Train on all the rows, and warn of what the fit had to change."""
-    predictor = train(
-        method, training.question, training.design, training.cases, options
-    )
+    cases = training.cases
+    design = with_absent_cells(training.design, cases.columns, cases.count)
+    predictor = train(method, training.question, design, cases, options)
+    cases.detach(predictor.design)
     record = saving.Record(
         method.name,
         dict(options),
@@ -88,7 +90,6 @@ def fitted(
         training.notes,
         assessment,
     )
-    for note in predictor.fit.notes:
-        if note.startswith("Separation"):
-            warn(note)
+    if getattr(predictor.fit, "separation", ""):
+        warn(predictor.fit.notes[-1])
     return Model(record, Study(predictor, training, method, options), made)

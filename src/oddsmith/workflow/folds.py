@@ -39,6 +39,12 @@ class Plan:
     def __post_init__(self) -> None:
         if self.folds != LEAVE_ONE_OUT:
             options.whole("folds", self.folds, 2)
+        for name in (self.group, self.time):
+            if not isinstance(name, str | None):
+                raise InputError(
+                    "Give group and time as the name of one column, as in "
+                    'group="patient".'
+                )
         options.whole("repeats", self.repeats)
         options.whole("seed", self.seed, 0)
         fixed = (

@@ -86,6 +86,8 @@ def profile_bounds(study: Study, level: float) -> Columns:
 
 def odds_ratios(table: Columns, per: Mapping[str, float]) -> Columns:
     """From a table of log odds. The intercept is no ratio, and is left out."""
+    if not isinstance(per, Mapping):
+        raise InputError('Give the units by term, as in per={"balance": 100}.')
     for name, size in per.items():
         if name not in table["term"]:
             raise InputError(

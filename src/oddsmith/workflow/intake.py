@@ -15,6 +15,7 @@ from ..decisions.labels import text
 from ..errors import InputError, counted, warn
 from ..tables import cells
 from ..tables.columns import Columns, Labels, Values, missing
+from ..tables.combinations import in_absent_cells
 from ..tables.design import Design
 from ..tables.expressions import categorical_columns, evaluate, numbers
 from ..tables.reading import read
@@ -156,6 +157,10 @@ def take_in(
     for factor in design.factors:
         if factor.levels:
             _check_levels(factor.node, factor.levels, columns, problems)
+    for term, rows in in_absent_cells(design, columns, table.rows):
+        problems.add(
+            rows, f'the training data did not have this combination of "{term}"'
+        )
     numeric = [f.node for f in design.factors if not f.levels] + extras + costs
     if labelled and question.classes:
         _check_levels(question.target, question.classes, columns, problems)

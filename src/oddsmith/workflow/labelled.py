@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..compute.jit import NO_FLOATS, Floats
-from ..decisions.labels import encode, narrow_range
+from ..decisions.labels import as_labels, encode, narrow_range
 from ..errors import InputError
 from .frames import is_pandas
 
@@ -36,9 +36,7 @@ def _labels(values: Any) -> Any:
     """An array, or a pandas column of text, which codes itself faster."""
     if is_pandas(values) and values.ndim == 1 and values.dtype.kind not in "biuf":
         return values
-    return np.asarray(
-        values, object if isinstance(values, list) and None in values else None
-    )
+    return as_labels(values)
 
 
 def common_length(**columns: Any) -> int:
@@ -69,7 +67,8 @@ def common_length(**columns: Any) -> int:
 def checked_weights(weights: Any, rows: int) -> Floats:
     if weights is None:
         return NO_FLOATS
-    weight = np.asarray(weights, np.float64)
+    weight = np.asarray(weights)
+    weight = weight.astype(np.float64) if weight.dtype.kind in "biuf" else NO_FLOATS
     if (
         weight.shape != (rows,)
         or not ((weight >= 0) & (weight < np.inf)).all()

@@ -10,6 +10,7 @@ from ..compute import threads
 from ..compute.jit import NO_FLOATS, NO_INDEX, Floats, Ints
 from ..decisions import rule
 from ..decisions.prior import reweighted
+from ..errors import InputError
 from ..methods.base import probabilities
 from ..methods.indicator import IndicatorFit
 from ..methods.leave_one_out import has_closed_form, leave_one_out
@@ -28,6 +29,16 @@ class Predictions:
     action: Ints = field(default_factory=lambda: NO_INDEX)
     expected_loss: Floats = field(default_factory=lambda: NO_FLOATS)
     probable: bool = False  # whether the values are probabilities
+
+    def take(self, rows: Ints) -> "Predictions":
+        if not self.action.size:
+            return Predictions(self.values[rows])
+        return Predictions(
+            self.values[:, rows],
+            self.action[rows],
+            self.expected_loss[rows],
+            self.probable,
+        )
 
     def losses(self, question: Question, cases: Cases) -> Floats:
         """What each prediction cost, given the truth."""
@@ -134,6 +145,15 @@ class Predictor:
         return Predictions(values, action, expected, self.gives_probabilities)
 
 
+def _check_total_weight(name: str, cases: Cases, needed: int) -> None:
+    """Weights that add up to 1 would make a large table count as a single row."""
+    if (total := float(cases.weight.sum())) <= needed + 1 < cases.count / 2:
+        raise InputError(
+            f'The weights "{name}" count as repeated rows, and add up to only '
+            f"{total:.3g}. Multiply them so that they add up to the number of rows."
+        )
+
+
 def train(
     method: Method,
     question: Question,
@@ -144,6 +164,10 @@ def train(
     """Everything that is learned from data is learned here, from these cases alone."""
     method.check_applies(question, design)
     design = method.recode(design)
+    if question.weights and options.get("frequency", method.name != "least-squares"):
+        _check_total_weight(
+            question.weights.source, cases, sum(design.widths) + len(question.classes)
+        )
     fit = method.fit(Job(question, design, cases), **options)
     if not question.classes:
         return Predictor(question, design, fit, (), None)

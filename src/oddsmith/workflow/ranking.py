@@ -59,9 +59,16 @@ def rank(
     )
 
 
-def verdict(ranking: Ranking, constant: str) -> str:
+def verdict(ranking: Ranking, constant: str, demanded: bool = False) -> str:
     """`constant` says what the constant does, as in 'always deciding "No"'."""
     choice, losses = ranking.recommended, ranking.losses
+    if not ranking.beats_constant and demanded:
+        return (
+            "At the threshold that was required, no method clearly costs less than "
+            f"{constant}. Check that the costs reflect that requirement. The simplest "
+            "of the methods that did best, "
+            f'"{choice}", is shown.'
+        )
     if not ranking.beats_constant:
         return (
             f"No method clearly beats {constant}, so these predictors give no usable "

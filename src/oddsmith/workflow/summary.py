@@ -139,7 +139,8 @@ def regions(predictor: Predictor) -> list[rule.Region]:
     if len(question.classes) != 2 or not question.loss or question.positive is None:
         return []
     if predictor.threshold is not None:
-        edge = predictor.threshold
+        if (edge := predictor.threshold) < 0:
+            return [rule.Region(0, 1, question.positive)]
         return [
             rule.Region(0, edge, 1 - question.positive),
             rule.Region(edge, 1, question.positive),

@@ -138,7 +138,10 @@ def prepare(
     }
 
     if classes is None and (
-        numeric_loss or spec or request.prior or request.positive is not None
+        numeric_loss
+        or spec
+        or request.prior is not None
+        or request.positive is not None
     ):
         classes = not numeric_loss
     target, target_notes = _target(parsed.target, columns, len(kept), classes)
@@ -336,7 +339,7 @@ def _question(
         if (value := getattr(request, kind)) is not None
     ]
     if not classes and (
-        spec or demands or request.prior or request.positive is not None
+        spec or demands or request.prior is not None or request.positive is not None
     ):
         raise InputError(
             f'The target "{formula.target.source}" is fitted as a number, so costs, '

@@ -7,6 +7,7 @@ import numpy as np
 from ..compute.jit import Ints
 from ..tables.table import ReadOptions
 from .cases import Cases
+from .fairness import scorable
 from .folds import LEAVE_ONE_OUT, Plan, Split
 from .intake import take_in
 from .training import Training
@@ -42,14 +43,16 @@ def try_out(
             notes,
         )
     if plan.folds == LEAVE_ONE_OUT:
+        known, notes = scorable(training, None)
+        rows = np.flatnonzero(known)
         return Trial(
-            *validate_by_row(training, entrants), np.arange(cases.count), cases, 2, []
+            *validate_by_row(training, entrants, rows), rows, cases.take(rows), 2, notes
         )
     rounds = plan.rounds(training)
-    rows = np.concatenate([split.test for splits in rounds for split in splits])
+    known, notes = scorable(training, [split for splits in rounds for split in splits])
+    rows = np.concatenate([s.test[known[s.test]] for splits in rounds for s in splits])
     overlap = 1 + len(rows) / len(rounds) / len(
         rounds[0][-1].training_rows(cases.count)
     )
-    return Trial(
-        *validate(training, entrants, rounds), rows, cases.take(rows), overlap, []
-    )
+    showings, constant = validate(training, entrants, rounds, known=known)
+    return Trial(showings, constant, rows, cases.take(rows), overlap, notes)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..compute.jit import Floats, Ints
+from ..compute.jit import Bools, Floats, Ints
 from ..decisions import rule
 from ..errors import InputError, listed
 from ..methods.neighbours import MOST_TUNING_ROWS, NeighboursFit
@@ -71,11 +71,12 @@ def validate(
     entrants: Sequence[Entrant],
     rounds: Sequence[Sequence[Split]],
     held_out: Cases | None = None,
+    known: Bools | None = None,
 ) -> tuple[list[Showing], Showing]:
     """Each entrant's showing, and the best constant's, over rounds of splits.
 
-    The test rows are those of `held_out`, if it is given. An entrant that fails
-    in any split drops out with the reason, and the rest go on.
+    The test rows are those of `held_out`, if it is given, and only the `known` ones.
+    An entrant that fails in any split drops out with the reason, and the rest go on.
     """
     question, cases = training.question, training.cases
     showings, constant = [Showing() for _ in entrants], Showing()
@@ -84,13 +85,14 @@ def validate(
         if fold == 0:
             reuses = [Reuse(training, entrant.method, splits) for entrant in entrants]
         seen = cases.take(splits[fold].training_rows(cases.count))
-        unseen = held_out or cases.take(splits[fold].test)
+        test = splits[fold].test
+        unseen = held_out or cases.take(test if known is None else test[known[test]])
         _check_classes(question, seen.y)
         design = training.design.relearned(training.terms, seen.columns, seen.count)
         # Among balanced classes, the commonest in a training set is the rarest in its
         # fold. The constant of all rows avoids that, and can only be flattered.
-        known = cases if splits[fold].train is None else seen
-        constant.parts.append(_constant(question, known, unseen))
+        basis = cases if splits[fold].train is None else seen
+        constant.parts.append(_constant(question, basis, unseen))
         for entrant, showing, reuse in zip(entrants, showings, reuses, strict=True):
             if showing.failure is None:
                 try:
@@ -109,7 +111,7 @@ def validate(
 
 
 def validate_by_row(
-    training: Training, entrants: Sequence[Entrant]
+    training: Training, entrants: Sequence[Entrant], rows: Ints
 ) -> tuple[list[Showing], Showing]:
     """As `validate`, leaving out one row at a time, in closed form if that is honest.
 
@@ -129,14 +131,12 @@ def validate_by_row(
                 or question.demand
                 or any(learns(f) for term in training.terms for f in term)
             )
-            showing.add(
-                predictor,
-                (fixed and predictor.left_out(cases)) or left_out(training, entrant),
-            )
+            found = (fixed and predictor.left_out(cases)) or left_out(training, entrant)
+            showing.add(predictor, found.take(rows))
         except InputError as error:
             showing.failure = str(error)
         showing.ks.clear()
-    return showings, Showing([_constant(question, cases, cases)])
+    return showings, Showing([_constant(question, cases, cases.take(rows))])
 
 
 def left_out(training: Training, entrant: Entrant) -> Predictions:
@@ -159,6 +159,9 @@ def _constant(question: Question, seen: Cases, unseen: Cases) -> Predictions:
     weight = seen.sampling(question).weight
     if question.classes:
         action = int(rule.preference(seen.y, weight, seen.cost)[0])
+        if question.demand and question.demand.kind != "threshold":
+            # Only one constant reaches a required rate.
+            action = int((question.demand.kind == "sensitivity") == question.positive)
         shares = np.bincount(seen.y, weight) / weight.sum()
         return Predictions(
             np.repeat(shares[:, None], unseen.count, axis=1),
