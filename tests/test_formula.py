@@ -225,3 +225,21 @@ def test_any_formula_gives_a_model_or_an_input_error(seed):
         except Exception as error:
             raise AssertionError(formula) from error
     assert fitted > 100
+
+
+@pytest.mark.parametrize(
+    ("chain", "joined"),
+    [
+        ("0 < b < 1", "0 < b & b < 1"),
+        ("4 >= a > 2 > b", "4 >= a & a > 2 & b < 2"),
+        ("n == 1 | 2 <= a + b < 4", "n == 1 | (2 <= a + b & a + b < 4)"),
+        ("(0 < b) < 1", "b <= 0"),
+    ],
+)
+def test_a_chain_of_comparisons_means_what_it_does_in_mathematics(chain, joined):
+    np.testing.assert_array_equal(matrix(f"I({chain})"), matrix(f"I({joined})"))
+
+
+def test_a_comparison_inside_a_chain_is_refused():
+    with pytest.raises(od.InputError, match="Join them with &"):
+        matrix("I(0 < (0 < b < 1) < 2)")

@@ -25,7 +25,8 @@ _TOKEN = re.compile(
 )
 # How tightly each operator binds, as in R.
 _BINDING = {"|": 1, "&": 2, "+": 4, "-": 4, "*": 5, "/": 5, ":": 6, "^": 8}
-_BINDING |= dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), 3)
+_COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+_BINDING |= dict.fromkeys(_COMPARISONS, 3)
 _NEGATION = 7
 _FLAGS = {"True": True, "TRUE": True, "False": False, "FALSE": False}
 
@@ -133,6 +134,7 @@ class _Parser:
         start, depth = self.next.start, self.depth
         self._descend()
         node = self._operand()
+        compared = None  # the right side of a comparison that has just been read
         while _BINDING.get(sign := self.next.kind, 0) > floor:
             self._descend()
             parts = [node]
@@ -149,7 +151,18 @@ class _Parser:
             else:
                 self.at += 1
                 parts.append(self.expression(_BINDING[sign] - (sign == "^")))
-            node = self._node(start, sign, "", parts)
+            if compared and sign in _COMPARISONS:  # a < b < c is a < b & b < c
+                # The middle is used twice, so nested chains would double in size.
+                if any(part.kind in _COMPARISONS for part in compared.walk()):
+                    raise InputError(
+                        f"{_shortened(compared.source)} is a comparison inside a "
+                        "chain of comparisons. Join them with &."
+                    )
+                link = self._node(start, sign, "", [compared, parts[1]])
+                node = self._node(start, "&", "", [node, link])
+            else:
+                node = self._node(start, sign, "", parts)
+            compared = parts[1] if sign in _COMPARISONS else None
         self.depth = depth
         return node
 
