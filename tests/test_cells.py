@@ -56,6 +56,7 @@ def test_numbers_as_people_write_them(words, numbers):
         (["5%", "10"], "have no % sign"),
         (["$1", "$2", "3", "4", "5", "€3"], "not a number"),
         (["<5"] * 40 + [str(n) for n in range(5, 20)], 'holds "<5"'),
+        (["<5"] * 8 + ["5", "6", "7", "9"], 'holds "<5".*write C'),
         (["01/02/2024", "03/04/2024"], "either way round.*dates=day-first"),
         (["13/02/2024", "02/13/2024"], "with the day first and with the month first"),
         (["2024-01-31", "2024-02-30"], 'holds "2024-02-30", which is not a date'),
@@ -265,3 +266,16 @@ def test_hard_cases(shared, name):
         np.testing.assert_allclose(
             table[column], list(expected[key].values()), rtol=case["rtol"]
         )
+
+
+def test_one_leading_zero_does_not_make_codes():
+    words = ["05", *map(str, range(12))]
+    assert learned(words).values.tolist() == [5, *range(12)]
+    assert '"05" was read as 5' in learned(words).notes[0]
+    assert learned(words, "category").kind == "text"
+    assert learned(["01234", "10115", "20095", "80331"]).kind == "text"
+
+
+def test_numbers_outnumbered_by_a_word_are_categories_aloud():
+    assert "missing=ND" in learned(["ND"] * 8 + ["5", "6", "7"]).notes[0]
+    assert learned(["<5", "5-10", ">10"]).notes == ()

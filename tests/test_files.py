@@ -82,7 +82,6 @@ FORMS = {
     "byte-order mark": "\ufeff" + CLEAN,
     "gzip": gzip.compress(CLEAN.encode()),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "utf-16 with no mark": CLEAN.encode("utf-16-le"),
 }
 
 
@@ -349,6 +348,78 @@ def test_a_workbook_keeps_precision_dates_and_text():
 
 
 def test_a_true_number_among_decimal_commas_is_not_read_as_thousands():
-    path = workbook(data=[["x"], ["2,5"], [], [1.234], ["3,5"]])
-    with pytest.raises(od.InputError, match=r'row 4 of sheet "data" of t\.xlsx'):
-        content(path, ["x"])
+    path = workbook(data=[["x"], ["2,5"], [], [1.234], ["3,5"], [1500.25]])
+    assert content(path, ["x"])["x"] == [2.5, 1.234, 3.5, 1500.25]
+    path = workbook(data=[["x"], ["2,500"], [1.234]])
+    assert content(path, ["x"], decimal=",")["x"] == [2.5, 1.234]
+    with pytest.raises(od.InputError, match=r'row 2 of sheet "data" of t\.xlsx'):
+        content(workbook(data=[["x"], ["1,500"], ["2,50"], [3.5], [4.5]]), ["x"])
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("before", [1, 400])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        '1,",2\n3,",4\n',
+        '1,"late,2\n3,,4\n\nNA,ok,6\n7,pipe 5",8\n',
+        '1,"late,2\n3,4\n5,,6\n7,pipe 5",8\n',
+    ],
+)
+def test_rows_between_stray_quotes_do_not_vanish(rows, before, end):
+    text = "x,note,y\n" + "0,a,0\n" * before + rows + "9,b,9\n"
+    path = saved(text.replace("\n", end))
+    with pytest.raises(od.InputError, match=f"line {before + 2} .*line-breaks=keep"):
+        read(path, ["x"])
+    assert content(path, ["x"], line_breaks="keep")["x"][-2:] == [1, 9]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'x,note\n1,"5 Main St\nSpringfield, IL"\n2,a\n',
+        'note,x\n"two\nlines",1\na,2\n',
+    ],
+)
+def test_a_true_cell_of_several_lines_is_read(text):
+    assert content(saved(text), ["x"]) == {"x": [1, 2]}
+
+
+def test_a_small_cp932_file_is_not_taken_for_utf_16():
+    path = saved("id,g\r\n1,男\r\n2,女\r\n".encode("cp932"))
+    assert content(path, ["g"]) == {"g": ["男", "女"]}
+    with pytest.raises(od.InputError, match=r"no column .* \(read as cp932\)"):
+        read(path, ["h"])
+
+
+def test_utf_16_with_no_mark_needs_its_name():
+    path = saved(CLEAN.encode("utf-16-le"))
+    with pytest.raises(od.InputError, match="encoding=utf-16-le"):
+        read(path, ["x"])
+    assert content(path, encoding="utf-16-le") == TRUTH
+
+
+@pytest.mark.parametrize("before", [1, 400])
+@pytest.mark.parametrize("other", ["7", "0.5"])
+@pytest.mark.parametrize("separator", ";\t")
+def test_three_decimals_beside_whole_numbers_are_ambiguous(separator, other, before):
+    text = "x,y\n" + f"950,{other}\n" * before + "1.200,1\n2.400,2\n"
+    assert content(saved(text), ["x"])["x"][-1] == 2.4
+    text = text.replace(",", separator)
+    with pytest.raises(od.InputError, match=f"line {before + 2} .*or thousands"):
+        content(saved(text), ["x"])
+    assert content("t.csv", ["x"], thousands=".")["x"][-1] == 2400
+    assert content("t.csv", ["x"], decimal=".")["x"][-1] == 2.4
+
+
+@pytest.mark.parametrize(
+    "last", ["2024,Total,7,9", "All,Subtotal:,7,9", "Sub-total,,7,9", ",total,7,9"]
+)
+def test_totals_are_known_wherever_the_word_stands(last):
+    rows = "k,id,x,y\n1,a,1,2\n1,b,2,3\n1,c,4,4\n"
+    assert "totals at line 5" in od.fit("y ~ x", saved(rows + last)).notes[0]
+
+
+def test_subtotals_among_the_rows_are_pointed_out():
+    with pytest.warns(od.OddsmithWarning, match='rows marked "Subtotal"'):
+        read(saved("x,id\n1,a\n1,Subtotal\n2,b\n"), ["x"])

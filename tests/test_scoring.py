@@ -286,3 +286,18 @@ cli.main()
     assert (done.returncode, done.stderr.strip()) == (128 + stop, b"")
     assert Path("o.csv").read_text() == "old"
     assert len(list(Path().iterdir())) == 3
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'x,k\n"1,500",a\n"2,500",a\n"2,50",a\n',
+        "x\tk\n1,500\ta\n2,50\ta\n",
+        "x\tk\n1,500\t2,50\n",
+    ],
+)
+def test_one_typo_does_not_overrule_the_training_mark(text):
+    fitted = od.fit("y ~ x", saved("x,y\n1.5,1.5\n2,2\n4,4\n"))
+    found = scores(fitted, saved(text))
+    assert "decimals or thousands" in found[0]
+    assert all(isinstance(problem, str) for problem in found)

@@ -28,6 +28,7 @@ _BITS = {"0": 0, "1": 1, "0.0": 0, "1.0": 1}
 _WANTED = {"number": "a number", "date": "a date", "time": "a time of day"}
 _WANTED |= {"duration": "a duration", "boolean": "true or false"}
 _DIGIT = re.compile(r"\d")
+_BOUND = re.compile(r"[<>≤≥]=? ?-?[\d.,]+")
 
 
 class Learned(NamedTuple):
@@ -127,7 +128,12 @@ def parse(
     doubts: dict[int, str] = {}
     if kind == "number":
         found = numerals.read(
-            column.words, column.counts(), table.options, table.lean, decimal
+            column.words,
+            column.counts(),
+            table.options,
+            table.lean,
+            decimal,
+            commas=table.commas,
         )
         values, doubts = found.values, found.doubts
         if found.guess and notes is not None:
@@ -160,8 +166,14 @@ def _quantities(table: Table, name: str, column: _Words, role: Role) -> Learned 
         return bool(varied or counts[alike].sum() >= counts[present].sum() / 2)
 
     stated = "%" in (table.options.dates or "") and role != "category"
-    number = numerals.read(column.words, counts, table.options, table.lean)
-    if mostly(number.alike) and not (
+    number = numerals.read(
+        column.words, counts, table.options, table.lean, commas=table.commas
+    )
+    bounds = np.array([bool(_BOUND.fullmatch(word)) for word in column.words])
+    censored = (
+        role == "term" and number.alike.any() and (number.alike | bounds)[present].all()
+    )
+    if (censored or mostly(number.alike)) and not (
         stated and mostly(dates.read_dates(column.words, table.options).alike)
     ):
         if role == "category" and (
@@ -169,7 +181,15 @@ def _quantities(table: Table, name: str, column: _Words, role: Role) -> Learned 
         ):
             return None
         # Among decimals, a long whole number is only a large one.
-        if role != "number" and number.alike[present].all() and (code := _code(column)):
+        code = (
+            _code(column) if role != "number" and number.alike[present].all() else None
+        )
+        if code and role == "term" and _stray(code, column):
+            guess = (
+                f'"{code}" was read as {int(code)}. If it is a code, write C({name}).'
+            )
+            number = number._replace(guess=guess)
+        elif code:
             note = (
                 f'"{name}" holds codes, such as "{code}", and is taken as categories. '
                 f"If they are quantities, write I({name})."
@@ -185,7 +205,16 @@ def _quantities(table: Table, name: str, column: _Words, role: Role) -> Learned 
     if not mostly((found := dates.read_dates(column.words, table.options)).alike):
         kind, found = "time", dates.read_times(column.words)
         if not mostly(found.alike):
-            return None
+            if role != "term" or number.alike.sum() <= present.sum() / 2:
+                return None
+            word = column.words[int((present & ~number.alike).argmax())]
+            note = (
+                f'"{name}" holds numbers and words, such as "{word[:60]}", and is '
+                "taken as categories. "
+                f"If the word means missing, give {option('missing', word)}."
+            )
+            labels = _labels(table, name, column)
+            return labels._replace(notes=(note, *labels.notes))
     _refuse_mistyped(table, name, kind, column, found.values, found.doubts)
     return Learned(column.numbers(found.values), kind, notes=_unit(name, kind, role))
 
@@ -195,6 +224,15 @@ def _code(column: _Words) -> str | None:
     if any("." in word or "," in word for word in column.words):
         return None
     return min(filter(numerals.CODE.fullmatch, column.words), default=None)
+
+
+def _stray(code: str, column: _Words) -> bool:
+    """Whether leading zeros are the exception, as with one 05 among 0 to 11."""
+    counts, present = column.counts(), ~column.absent()
+    widths = np.array([len(word) for word in column.words])
+    padded = np.array([bool(numerals.CODE.fullmatch(word)) for word in column.words])
+    short = present & ~padded & (widths < len(code))
+    return bool(widths.max() < 16 and counts[short].sum() > counts[padded].sum())
 
 
 def _conflated(values: Floats) -> bool:
@@ -229,7 +267,7 @@ def _refuse_mistyped(
     raise InputError(
         f"At {table.where(int(rows[0]))}, {_reason(name, kind, word, doubts.get(at))}."
         + others
-        + ("" if "--read" in doubts.get(at, "") else remedy)
+        + ("" if at in doubts else remedy)  # a doubt comes with its own
     )
 
 

@@ -32,10 +32,11 @@ from .layout import (
 )
 from .sources import Source, as_utf8
 from .spelling import MISSING_WORDS
-from .table import Part, ReadOptions, Table
+from .table import Part, ReadOptions, Table, option
 
 _SEPARATORS = ",;\t|"
 _CONTROL = re.compile("[\0-\x08\x0e-\x1f]")  # common in binary files only
+_QUOTED = re.compile('"[^"]*"')
 _HEAD_BYTES = 1 << 16
 _FEWEST_LINES = 20  # in the head, however wide they are
 
@@ -59,6 +60,10 @@ class _Layout:
         """The header's width without the empty cells at its end."""
         cells = self.header.cells
         return max((at + 1 for at, cell in enumerate(cells) if cell.strip()), default=0)
+
+    @property
+    def commas(self) -> bool:
+        return self.separator == "," and self.named > 1
 
     def width(self) -> int:
         """The cells in a line. The header or the rows may end in a spare separator."""
@@ -87,13 +92,16 @@ def read(source: Source, selection: Selection, options: ReadOptions) -> Table:
         for s in _likely(head, separators)
     ]
     layout = max(layouts, key=_Layout.rank)
-    if not layout.matches and len(_CONTROL.findall(head)) > len(head) / 50:
+    # In UTF-16 with no byte-order mark, a name of one letter would still match.
+    if len(_CONTROL.findall(head)) > len(head) / (5 if layout.matches else 50):
         raise InputError(
             f"{source.name} is not text, a workbook, Parquet or Arrow. Save it as one "
-            "of these."
+            f"of these, or if it is text, give {option('encoding', 'utf-16-le')} or "
+            "whichever encoding it has."
         )
+    read_as = f" (read as {source.encoding})" if source.encoding else ""
     chosen, unnamed = choose_in_file(
-        layout.header.cells, layout.sample, selection, source.name
+        layout.header.cells, layout.sample, selection, source.name + read_as
     )
     lean = numerals.lean_of(
         itertools.chain.from_iterable(layout.sample),
@@ -223,11 +231,17 @@ def _read_regular(
         return None
     ends = found.ends
 
+    def lines(row: int) -> list[str]:
+        start = ends[row - 1] + 1 if row else 0
+        return _lines(octets[start : ends[row]].tobytes().decode())
+
     def cells(row: int) -> Row:
-        line = octets[ends[row - 1] + 1 if row else 0 : ends[row]].tobytes().decode()
-        record = next(_split(_lines(line), layout.separator, False), None)
+        record = next(_split(lines(row), layout.separator, False), None)
         return record.cells if record else []
 
+    broken = np.unique(np.searchsorted(ends, found.inner_breaks))
+    if any(_like_rows(lines(row), layout.separator, width) for row in broken):
+        return None
     if not all(blank(cells(row)) for row in found.odd):
         return None
     empty = found.odd.tolist()
@@ -263,7 +277,8 @@ def _table(
     rows = len(numbers)
     total = is_total(final, layout.sample[: max(rows - 1, 0)])
     parts = (Part(source.name, "line", numbers),)
-    return Table(frame, rows, source.name, parts, totals=(rows - 1,) * total)
+    totals = (rows - 1,) * total
+    return Table(frame, rows, source.name, parts, totals=totals, commas=layout.commas)
 
 
 def _parse(
@@ -271,6 +286,16 @@ def _parse(
 ) -> pl.DataFrame | None:
     """If a later cell is neither a number nor NA, `cells` gets the text to judge."""
     attempts = [numeric]
+    # Where 1.200 may yet turn out to stand beside 950, its spelling is needed.
+    unsure = [
+        name
+        for name in (() if layout.commas else numeric)
+        if numerals.maybe_grouped(
+            row[chosen[name]].strip()
+            for row in layout.sample
+            if chosen[name] < len(row)
+        )
+    ]
     if numeric:
         attempts += [{name: word or "NA" for name, word in numeric.items()}, {}]
     for attempt in attempts:
@@ -290,7 +315,9 @@ def _parse(
         )
         with contextlib.suppress(pl.exceptions.PolarsError):
             picked = scan.select(pl.nth(at).alias(n) for n, at in chosen.items())
-            return picked.collect().rechunk()  # NumPy can then share the columns
+            frame = picked.collect().rechunk()  # NumPy can then share the columns
+            if not (attempt and any((frame[name] % 1 > 0).any() for name in unsure)):
+                return frame
     return None
 
 
@@ -304,11 +331,22 @@ def _read_irregular(
     ragged: dict[int, str] = {}
     final: Row = []
     done = end = layout.header.last  # of the latest record, and the latest filled one
-    skipped = 0
+    skipped, swallowed = 0, ""
     for cells, first, last in _split(
         lines[done:], layout.separator, layout.padded, done + 1
     ):
         if last > first and not _closed(lines[first - 1 : last], layout):
+            break
+        if (
+            last > first
+            and options.line_breaks == "check"
+            and _like_rows(lines[first - 1 : last], layout.separator, width)
+        ):
+            swallowed = (
+                f" The quote takes in {counted(last - first, 'more line')} with the "
+                "cells of a row. If that is really one cell, "
+                f"give {option('line_breaks', 'keep')}."
+            )
             break
         done = last
         if blank(cells):
@@ -336,12 +374,33 @@ def _read_irregular(
         raise InputError(
             f"At line {done + 1:,} of {source.name}, a quote opens and is not closed "
             'at the end of its cell. Close it, and write a quote within quotes as "".'
+            + swallowed
         )
     frame = pl.DataFrame(
         {name: pl.Series(columns[at], dtype=pl.String) for name, at in chosen.items()}
     )
     table = _table(source, layout, frame, np.array(numbers, np.int64), final)
     return replace(table, ragged=ragged, skipped=skipped)
+
+
+def _like_rows(lines: list[str], separator: str, width: int) -> bool:
+    """Whether a record of several lines is rather rows between two stray quotes.
+
+    They have the table's `width`, and no words where the first has numbers.
+    """
+    first, *rest = (_QUOTED.sub("", s).split(separator) for s in lines if s.strip())
+    if len(first) != width:
+        return False
+    numeric = [at for at, c in enumerate(first) if numerals.PLAIN.fullmatch(c.strip())]
+    alike = sum(
+        len(row) == width
+        and all(
+            re.search(r"\d|^\W*$", row[at]) or row[at].strip().lower() in MISSING_WORDS
+            for at in numeric
+        )
+        for row in rest
+    )
+    return alike > len(rest) / 2
 
 
 def _closed(lines: list[str], layout: _Layout) -> bool:

@@ -8,16 +8,17 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from ..errors import InputError, suggestion
+from ..errors import InputError, suggestion, warn
 from .spelling import cleaned, folded
 
 HEAD_ROWS = 200  # the header is looked for in this many
 
 Row = Sequence[str]
 
+_SUBTOTAL = re.compile(r"sub[- ]?totals?|zwischensumme|sous-total|小計|小计")
 _TOTAL = re.compile(
     r"(grand )?totals?|sum|summe|gesamt(summe|ergebnis)?|totale|totaal"
-    r"|合計|総計|合计|总计"
+    rf"|合計|総計|合计|总计|{_SUBTOTAL.pattern}"
 )
 
 
@@ -97,6 +98,13 @@ def choose_in_file(
 ) -> tuple[dict[str, int], frozenset[str]]:
     """As `choose`, and the names made up for columns that have cells but no name."""
     chosen = choose(header, selection, origin)
+    if _SUBTOTAL.search("\0".join(map("\0".join, sample[:-1])).lower()):
+        inner = (cell for row in sample[:-1] for cell in row)
+        if word := next((c for c in inner if _SUBTOTAL.fullmatch(_key(c))), None):
+            warn(
+                f'In {origin}, rows marked "{word}" are read as data. If they sum up '
+                "other rows, remove them."
+            )
     unnamed = {
         f"column {at + 1}": at
         for at, name in enumerate(header if selection.everything else ())
@@ -108,17 +116,24 @@ def choose_in_file(
     )
 
 
+def _key(cell: str) -> str:
+    return folded(cell).rstrip(":")
+
+
+def says_total(cell: str) -> bool:
+    return bool(_TOTAL.fullmatch(_key(cell)))
+
+
 def is_total(last: Row, sample: Sequence[Row]) -> bool:
-    """Whether the last row is the word Total and then only figures.
+    """Whether the last row has figures and the word Total, and no words after that.
 
     It is not if the word is among the `sample` of other rows too, as a category.
     """
     filled = [(at, cell.strip()) for at, cell in enumerate(last) if cell.strip()]
-    if not sample or len(filled) < 2:
+    words = [(at, cell) for at, cell in filled if re.search(r"[^\W\deE]", cell)]
+    if not sample or not 0 < len(words) < len(filled):
         return False
-    (at, word), *rest = filled
-    return (
-        bool(_TOTAL.fullmatch(folded(word).rstrip(":")))
-        and not any(re.search(r"[^\W\deE]", cell) for _, cell in rest)
-        and not any(at < len(row) and row[at].strip() == word for row in sample)
+    at, word = words[-1]
+    return says_total(word) and not any(
+        at < len(row) and row[at].strip() == word for row in sample
     )

@@ -41,6 +41,7 @@ def _pattern(decimal: str, thousands: str) -> str:
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _OTHER = {".": ",", ",": "."}
 TWO_WAYS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_GROUPED = rf"^(?:[-+]?[0-9]{{1,3}}|{TWO_WAYS.pattern}|)$"
 # A code and not a quantity: it has a leading zero, or more digits than a float.
 CODE = re.compile(r"0[0-9]+|[0-9]{16,}")
 PLAIN = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
@@ -62,26 +63,40 @@ def lean_of(cells: Iterable[str], separator: str = "") -> int:
     return 2 * sum(shown) + {",": 1, ";": -1}.get(separator, 0)
 
 
+def maybe_grouped(cells: Iterable[str]) -> bool:
+    """Whether all could be whole numbers, as 950 and 1.200 could."""
+    return all(re.match(_GROUPED, c) or c.lower() in MISSING_WORDS for c in cells)
+
+
 def _mark_of(lean: int) -> str:
     return "." if lean > 0 else "," if lean < 0 else ""
 
 
 def read(
-    words: Sequence[str], counts: Ints, options: ReadOptions, lean: int, habit: str = ""
+    words: Sequence[str],
+    counts: Ints,
+    options: ReadOptions,
+    lean: int,
+    habit: str = "",
+    *,
+    commas: bool = False,
 ) -> Numerals:
-    """Read one column's distinct `words`. `habit` is the training data's mark."""
+    """Read one column's distinct `words`.
+
+    `habit` is the training data's mark, and `commas` says that commas separate cells.
+    """
     cells = _bare(pl.Series(words, dtype=pl.String))
     debits = cells.str.contains(_DEBIT).to_numpy()
     shares = cells.str.ends_with("%").to_numpy()
     if not (debits | shares).any():
-        return _by_marks(words, cells, counts, options, lean, habit)
+        return _by_marks(words, cells, counts, options, lean, habit, commas)
     cells = cells.str.replace(" ?%$", "").str.replace(_DEBIT, "-${1}${2}")
-    found = _by_marks(words, cells, counts, options, lean, habit)
+    found = _by_marks(words, cells, counts, options, lean, habit, commas)
     values, doubts = found.values / np.where(shares, 100, 1), found.doubts
     shares = shares & found.alike
     if (values[found.alike & ~shares] != 0).any():  # next to 5%, is 7 seven or 700%?
         values[shares] = np.nan
-        why = "but other numbers in its column have no % sign"
+        why = "but other numbers in its column have no % sign. Write all alike"
         doubts = doubts | dict.fromkeys(np.flatnonzero(shares).tolist(), why)
     guess = found.guess
     for at in np.flatnonzero((debits | shares) & (np.abs(values) > 0))[:1]:
@@ -104,6 +119,11 @@ def read_plain(
         others = part.filter(values.is_null()).drop_nulls().str.to_lowercase()
         if not others.is_in([*MISSING_WORDS, ""]).all():
             return None
+    if mark == "." and not options.decimal_mark:
+        written = cells.filter(values.is_finite())
+        dotted = written.str.contains(".", literal=True)
+        if dotted.any() and not dotted.all() and written.str.contains(_GROUPED).all():
+            return None
     return values.to_numpy(), options.decimal_mark or _mark_of(lean)
 
 
@@ -114,6 +134,7 @@ def _by_marks(
     options: ReadOptions,
     lean: int,
     habit: str,
+    commas: bool,
 ) -> Numerals:
     by_mark = {mark: _values(cells, mark) for mark in _PATTERNS}
     fits = {mark: ~np.isnan(values) for mark, values in by_mark.items()}
@@ -123,21 +144,37 @@ def _by_marks(
     own = max(
         shown, key=lambda m: (counts[only[m]].sum(), _SIGN[m] * score), default=""
     )
+    two_ways = fits["."] & fits[","] & (by_mark["."] != by_mark[","])
+    # One mistyped 2,50 must not turn every 1,500 against the training data's mark.
+    if (
+        habit
+        and own == _OTHER[habit]
+        and _SIGN[own] * score < 2
+        and counts[only[own]].sum() <= counts[two_ways].sum()
+    ):
+        own, shown = habit, list(_PATTERNS)
     mark = options.decimal_mark or own or _mark_of(score)
     values = by_mark[mark or "."].copy()
-    why = f'but the decimal mark of its column is "{mark}"'
+    why = f'but the decimal mark of its column is "{mark}". Correct the cell'
     doubts = dict.fromkeys(np.flatnonzero(only[_OTHER[mark or "."]]).tolist(), why)
 
     guess = None
     if own == mark == "," != habit and lean > -2 and not options.decimal_mark:
         at = int(only[","].argmax())  # where commas separate, 1,2 may be a list
         guess = f'"{words[at]}" was read as {values[at]:.10g}.'
-    two_ways = fits["."] & fits[","] & (by_mark["."] != by_mark[","])
     for sign in ".," if two_ways.any() and not options.decimal_mark else "":
         signed = cells.str.contains(sign, literal=True).to_numpy()
         if not (which := np.flatnonzero(two_ways & signed)).size:
             continue
-        if len(shown) > 1 or not (own or _settled(sign, lean, habit)):
+        # Whoever writes 950 and not 950.000 may well mean 1200 by 1.200.
+        grouped = (
+            sign == (mark or ".") == "."
+            and not commas
+            and score < 3
+            and (fits["."] & ~signed).any()
+            and maybe_grouped(cells.filter(fits["."] | fits[","]))
+        )
+        if len(shown) > 1 or grouped or not (own or _settled(sign, lean, habit)):
             values[which] = np.nan
             why = (
                 f'in which "{sign}" could mark decimals or thousands. Say which mark '
@@ -160,6 +197,8 @@ def _by_marks(
 def _settled(sign: str, lean: int, habit: str) -> bool:
     """Whether hints from outside the column suffice for cells with this `sign`."""
     score = lean + _SIGN[habit]
+    if score * _SIGN[habit] == -1:  # one mistyped cell elsewhere could have done that
+        return False
     if sign == ",":
         return score != 0
     # 1.234 is seldom meant as 1234, so that reading takes more than one hint.

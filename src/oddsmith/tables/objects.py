@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from ..decisions.labels import text
-from .numerals import TWO_WAYS
+from .numerals import TWO_WAYS, lean_of
 
 _TYPES: dict[frozenset[type], Any] = {
     frozenset(): pl.Null,
@@ -27,7 +27,7 @@ _BUILT_IN = {type(None), *(kind for kinds in _TYPES for kind in kinds)} - {dt.da
 _NESTED = (list, tuple, set, dict, np.ndarray, bytes, complex)
 
 
-def series_of(name: str, values: Sequence[Any]) -> pl.Series:
+def series_of(name: str, values: Sequence[Any], mark: str | None = None) -> pl.Series:
     """In the values' common type. A mixture becomes text, which `cells` then judges."""
     kinds = set(map(type, values))
     if any(issubclass(kind, _NESTED) for kind in kinds):
@@ -45,9 +45,7 @@ def series_of(name: str, values: Sequence[Any]) -> pl.Series:
         kinds = {dt.datetime}
     dtype = _TYPES.get(frozenset(kinds))
     if dtype is None or (int in kinds and any(v and abs(v) >= 2**63 for v in values)):
-        return pl.Series(
-            name, [None if v is None else spelled(v) for v in values], pl.String
-        )
+        return pl.Series(name, spelled_alike(values, mark), pl.String)
     return pl.Series(name, values, dtype)
 
 
@@ -55,6 +53,23 @@ def spelled(value: Any) -> str:
     """As text that reads back in one way only: a true 1.234 is "1.2340"."""
     word = text(value)
     return f"{word}0" if isinstance(value, float) and TWO_WAYS.fullmatch(word) else word
+
+
+def spelled_alike(values: Sequence[Any], mark: str | None) -> list[str | None]:
+    """As text. True numbers take the decimal `mark`, or else that of the text."""
+    if not mark and any(isinstance(value, float) for value in values):
+        words = {value.strip() for value in values if isinstance(value, str)}
+        # Respelled numbers must not be what settles a doubtful 1,500.
+        doubtful = any("," in word and TWO_WAYS.fullmatch(word) for word in words)
+        mark = "," if lean_of(words) < 0 and not doubtful else "."
+    return [
+        spelled(v).replace(".", mark or ".")
+        if isinstance(v, float)
+        else None
+        if v is None
+        else text(v)
+        for v in values
+    ]
 
 
 def _built_in(value: Any) -> Any:

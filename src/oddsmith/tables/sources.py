@@ -7,7 +7,7 @@ import mmap
 import os
 import sys
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from importlib import resources
 from pathlib import Path
 
@@ -18,13 +18,15 @@ from .table import option
 
 EXAMPLES = ("carseats", "default")
 
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "cp932"]
+# Not utf_16_le or utf_16_be: with no byte-order mark, almost any bytes pass for them.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252", "cp932"]
 _MAP_FROM = 1 << 20  # bytes; a smaller file is simply read
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Source:
     name: str
+    encoding: str = field(default="", kw_only=True)  # of the file, unless plain ASCII
     content: bytes | mmap.mmap
     path: Path | None = None  # of a file that holds exactly the `content`
 
@@ -95,15 +97,16 @@ def as_utf8(source: Source, encoding: str | None) -> tuple[Source, tuple[str, ..
             )
         fitting = {name for match in matches for name in match.could_be_from_charset}
         if fitting & {"ascii", "utf_8"} and not best.encoding.startswith("utf_16"):
-            return source, ()
+            return replace(source, encoding="utf_8"), ()
         note = (
             f"{source.name} was read as {best.encoding}. If its text looks wrong, name "
             "the encoding with --read encoding=NAME."
         )
         notes = () if best.encoding.startswith("utf") else (note,)
-        return Source(source.name, str(best).encode()), notes
+        return Source(source.name, str(best).encode(), encoding=best.encoding), notes
     try:
-        return Source(source.name, str(source.content, encoding).encode()), ()
+        content = str(source.content, encoding).encode()
+        return Source(source.name, content, encoding=encoding), ()
     except UnicodeError as error:
         raise InputError(
             f"{source.name} is not in {encoding} ({error}). Name another encoding."

@@ -19,6 +19,7 @@ _CHOICES = {
     "thousands": (None, ",", ".", " ", "'"),
     "labels": ("merge", "exact"),
     "short_lines": ("refuse", "pad"),
+    "line_breaks": ("check", "keep"),
 }
 
 
@@ -36,6 +37,8 @@ class ReadOptions:
         missing: Further words that mean missing, in any column.
         labels: "exact" keeps labels apart that differ only by letter case.
         short_lines: "pad" takes the cells that a line lacks to be its last ones.
+        line_breaks: "keep" takes lines within quotes as one cell, even if they look
+            like rows.
     """
 
     separator: str | None = None
@@ -48,6 +51,7 @@ class ReadOptions:
     missing: tuple[str, ...] = ()
     labels: str = "merge"
     short_lines: str = "refuse"
+    line_breaks: str = "check"
 
     def __post_init__(self) -> None:
         words = [self.missing] if isinstance(self.missing, str) else self.missing
@@ -135,6 +139,7 @@ class Table:
     ragged: Mapping[int, str] = field(default_factory=dict)  # row: what is wrong
     totals: tuple[int, ...] = ()  # rows that sum up the others
     skipped: int = 0  # empty rows between the others, which are not among the `rows`
+    commas: bool = False  # whether commas separate its cells
 
     @property
     def names(self) -> list[str]:

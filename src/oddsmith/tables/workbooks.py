@@ -42,7 +42,7 @@ def read(source: Source, selection: Selection, options: ReadOptions) -> Table:
         _words(sheet.rows[sheet.header]), sample, selection, origin
     )
     columns = [
-        series_of(name, [_value(row[at]) for row in rows])
+        series_of(name, [_value(row[at]) for row in rows], options.decimal_mark)
         for name, at in chosen.items()
     ]
     notes = [
