@@ -3,6 +3,7 @@
 import random
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -95,6 +96,9 @@ def test_a_cost_may_depend_on_the_row(saved):
         (CLEAN.replace("\nYes", "\nYess"), 'Did you mean "Yes"'),
         (CLEAN[: CLEAN.index("\nYes")], 'no costs by action for the true class "Yes"'),
         ("truth,No,Yes\n", "is not a loss"),
+        ("No,1\nYes,4\n", "is not a loss"),
+        (CLEAN.replace("truth", "Decision"), "Transpose it"),
+        (CLEAN.replace("truth", "predicted \\ actual"), "Transpose it"),
     ],
 )
 def test_a_bad_file_says_where(text, message, saved):
@@ -104,6 +108,28 @@ def test_a_bad_file_says_where(text, message, saved):
 
 def test_the_cost_of_missing_a_class():
     assert resolve(read_spec({"Yes": "4"}), CLASSES).cells == ((0, 1), (4, 0))
+
+
+def test_two_columns_give_the_cost_of_missing_each_class(saved):
+    assert read_spec(saved("class,cost\nNo,1\nYes,4\n")) == {"No": 1, "Yes": 4}
+    assert read_spec(saved("class,cost\nNo,1\n2,total\n"))["2"].columns == ["total"]
+
+
+def test_a_labelled_frame(saved):
+    path = saved(CLEAN)
+    indexed = pd.read_csv(path, index_col=0).rename_axis(None)
+    for frame in (pl.read_csv(path), pd.read_csv(path), indexed):
+        assert resolve(read_spec(frame), CLASSES).cells == CELLS
+    coded = pd.DataFrame([[0, 1], [4, 0]])
+    assert resolve(read_spec(coded), (0, 1)).cells == ((0, 1), (4, 0))
+    with pytest.raises(od.InputError, match="is not a loss"):
+        read_spec(pl.DataFrame({"0": [0, 1, 2], "1": [1, 0, 1], "2": [1, 1, 0]}))
+
+
+@pytest.mark.parametrize("cost", ["1,000", "1,5", "1 000"])
+def test_a_cost_with_marks_is_told_how_to_be_written(cost):
+    with pytest.raises(od.InputError, match="as in 1000 or"):
+        read_spec({"Yes": cost})
 
 
 def outcome(loss):

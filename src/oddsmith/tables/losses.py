@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -55,13 +56,13 @@ class Loss:
 
 
 def read_spec(loss: Any, options: ReadOptions | None = None) -> Spec:
-    """Parse a mapping or a file, before the classes are known."""
-    if isinstance(loss, str | os.PathLike):
+    """Parse a mapping, a file or a frame, before the classes are known."""
+    if isinstance(loss, str | os.PathLike) or hasattr(loss, "columns"):
         loss = read_loss_file(loss, options)
     if not isinstance(loss, Mapping) or not loss:
         raise InputError(
             'Give the loss by name, as {"Yes": 4} or {true class: {action: cost}}, '
-            'as a file, or for a numeric target as "squared" or "absolute".'
+            'as a file or a frame, or for a numeric target as "squared" or "absolute".'
         )
     return {
         name: {action: _cost(cost, name) for action, cost in row.items()}
@@ -94,6 +95,11 @@ def _class(name: Any, classes: tuple[Label, ...]) -> Any:
 
 def _cost(value: Any, name: Any) -> Cost:
     if isinstance(value, str):
+        if re.fullmatch(r"[-+]?[\d.]+([,' ][\d.]+)+", value.strip()):
+            raise InputError(
+                f'A cost for class "{text(name)}" is "{value}". Write it with a '
+                "decimal point and nothing between thousands, as in 1000 or 1.5."
+            )
         node = parse_expression(value)
         if node.columns:
             return node
