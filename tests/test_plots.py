@@ -234,3 +234,16 @@ def test_fitting_imports_neither_matplotlib_nor_jinja():
         "print(sorted({'matplotlib', 'jinja2'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", program]).strip() == b"[]"
+
+
+def test_long_labels_wrap_and_get_room():
+    names = [f"versicolor: sepal_length_{i} +0.1" for i in range(14)] + ["w" * 80]
+    style.name_rows(ax := style.axes(), names)
+    ax.figure.draw_without_rendering()
+    *labels, last = ticks = ax.get_yticklabels()
+    assert [t.get_text().replace("\n", " ") for t in labels] == names[:-1]
+    assert last.get_text().count("\n") == 1
+    assert ticks[0].get_window_extent().y0 > ticks[1].get_window_extent().y1
+    pyplot.close(ax.figure)
+    style.name_rows((users := Figure(figsize=(4, 3))).subplots(), names)
+    assert users.get_figheight() == 3

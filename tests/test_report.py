@@ -205,7 +205,8 @@ def test_every_method_and_loss(report, table, formula, options, says, plot):
         ("sick ~ x", {"ridge": 5}, "A ridge penalty has pulled"),
         ("sick ~ x", {"positive": "no"}, 'of "x" goes with .*? lower odds of "no"'),
         ("sick ~ x", {"prior": {"yes": 0.2, "no": 0.8}}, 'deciding "no" 200 '),
-        ("sick ~ x", {"sensitivity": 0.999}, "At the threshold asked for"),
+        ("sick ~ noise", {"sensitivity": 0.999}, "At the threshold asked for"),
+        ("sick ~ x", {"sensitivity": 0.9}, '% against always deciding "yes"'),
         ("kind ~ x", {}, 'higher odds of "c" against "a"'),
         ("split ~ x", {}, 'Firth\'s estimates.*profile.*of "x" goes with'),
         ("I(x > 3.06) ~ z", {}, "learned from, which flatters.*could not be tested"),
@@ -236,6 +237,24 @@ def test_saving_a_model_cannot_reverse_the_verdict(words, tmp_path):
     lead = words(od.load(tmp_path / "m")).lead
     assert "does not say whether to use it" in lead
     assert not re.search("Use |cuts|saved|interval|flatters", lead)
+
+
+@pytest.mark.parametrize(
+    ("right", "reversals"),
+    [
+        ("x + I(x**2)", []),
+        ("x + I(x > 3)", []),
+        ("z + x + I(x**2)", [("z", "x")]),
+    ],
+)
+def test_a_reversal_is_told_only_between_columns(words, right, reversals):
+    rng = np.random.default_rng(0)
+    x, (a, b) = rng.uniform(1, 5, 500), rng.normal(size=(2, 500))
+    y = -8 * x + x**2 / 2 + (x > 3) + (x + a) / 2 + b / 5
+    page = words(od.fit(f"y ~ {right}", pl.DataFrame({"y": y, "x": x, "z": x + a})))
+    assert (
+        re.findall('Taken alone, "(.*?)".*?goes with "(.*?)"', page.text) == reversals
+    )
 
 
 def test_the_confusion_matrix_is_shown_once(words, table):

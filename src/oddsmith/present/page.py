@@ -73,7 +73,7 @@ def picture(title: str, caption: str, draw: Callable[[Axes], object]) -> Picture
         # It is the reader's browser that finds the fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does")
         figure = Figure(figsize=style.SIZE, layout="constrained")
-        draw(figure.subplots())
+        draw(figure.add_subplot(label=style.OWN))
         nothing = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         figure.savefig(text := io.StringIO(), format="svg", metadata=nothing)
     svg = text.getvalue()

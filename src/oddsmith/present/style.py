@@ -5,13 +5,14 @@ Nothing here changes Matplotlib's global settings.
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from rich.cells import cell_len, set_cell_size
+from matplotlib.figure import Figure
+from rich.cells import cell_len, chop_cells, set_cell_size
 
 from ..compute.jit import Floats
 
@@ -21,6 +22,9 @@ INK, MUTED, FAINT = "#1f2933", "#6b7684", "#e6e9ed"
 SIZE = (4.6, 3.4)  # inches: the text stays legible at a phone's width
 MOST_POINTS = 600  # on one curve
 
+OWN = "oddsmith"  # labels axes whose figure is ours to resize
+
+_LINE = 26  # of a label, in cells
 _MARKERS = "o^sDvP"
 _DASHES = ("-", "--", ":", "-.")
 _WIDE_FONTS = (
@@ -55,6 +59,7 @@ def axes(ax: Axes | None = None) -> Axes:
         from matplotlib import pyplot
 
         ax = pyplot.subplots(figsize=SIZE, layout="constrained")[1]
+        ax.set_label(OWN)
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(MUTED)
     ax.tick_params(color=MUTED, labelsize=9)
@@ -68,7 +73,7 @@ def plain() -> dict[str, Any]:
     return {"parse_math": False, "usetex": False, "fontfamily": _families()}
 
 
-def shortened(label: str, most: int = 26) -> str:
+def shortened(label: str, most: int = _LINE) -> str:
     """On one line, and narrow enough to leave room for the plot itself."""
     label = " ".join(label.split())
     if cell_len(label) <= most:
@@ -85,7 +90,11 @@ def name_axes(ax: Axes, x: str, y: str = "") -> None:
 
 def name_rows(ax: Axes, labels: Sequence[str]) -> None:
     """Label y = 0, 1, ... from the top down."""
-    ax.set_yticks(range(len(labels)), [*map(shortened, labels)], **plain())
+    names = [*map(_wrapped, labels)]
+    ax.set_yticks(range(len(names)), names, linespacing=1, **plain())
+    if ax.get_label() == OWN and any("\n" in name for name in names):
+        height = max(SIZE[1], 0.6 + 0.34 * len(names))
+        cast(Figure, ax.figure).set_figheight(height)
     ax.set_ylim(len(labels) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
 
@@ -144,6 +153,16 @@ def thinned(x: Floats, y: Floats, most: int = MOST_POINTS) -> tuple[Floats, Floa
     chosen = np.r_[after, after - 1, y.argmin(), y.argmax(), len(x) - 1]
     kept = np.unique(chosen.clip(0, len(x) - 1))
     return x[kept], y[kept]
+
+
+def _wrapped(label: str) -> str:
+    """On two lines if need be, broken at a space where one leaves both short enough."""
+    label = shortened(label, 2 * _LINE - 2)  # a wide letter may not fit a line's end
+    if cell_len(label) <= _LINE:
+        return label
+    breaks = [[label[:i], label[i + 1 :]] for i, c in enumerate(label) if c == " "]
+    fitting = (lines for lines in breaks if max(map(cell_len, lines)) <= _LINE)
+    return "\n".join(next(fitting, chop_cells(label, _LINE)))
 
 
 @functools.cache

@@ -45,6 +45,8 @@ def lead(model: Model, evidence: Evidence) -> Lead:
     if ranking.beats_constant and own < base:
         measure = loss_title(question).lower()
         cut = f" by {short(100 * (1 - own / base), 3)}%" if own >= 0 else ""
+        if question.demand:  # its constant is not the cheapest one
+            cut += f" against {evidence.constant}"
         headline = f"Use {method}: it cuts the {measure}{cut}"
         simplest = "Other methods did about as well, and this is the simplest of them."
         facts = [_outcome(question, evidence), simplest * (len(ranking.level_with) > 1)]

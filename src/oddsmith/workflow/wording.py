@@ -9,6 +9,7 @@ from ..errors import counted, listed
 from ..methods.logistic import LogisticFit
 from ..present.document import Block, Paragraph, say
 from ..present.numbers import interval, number, short
+from ..tables.design import Design
 from .explanation import Explanation
 from .predictor import Predictor
 from .terms import Coefficient, strongest
@@ -38,7 +39,10 @@ def in_words(
     lines += list(dict.fromkeys(together))[:MOST_SENTENCES]
     # Without an intercept, a term that is fitted alone has to stand in for one.
     if predictor.design.intercept and len(predictor.question.classes) <= 2:
-        lines += filter(None, map(_reversal, explanations))
+        # Part of a curve has no direction of its own to reverse.
+        names = {predictor.design.term_names[c.term] for c in single}
+        own = (e for e in explanations if e.term in names)
+        lines += filter(None, (_reversal(predictor.design, e) for e in own))
     return [say(_caveats(predictor, found)), Paragraph(lines, bullets=True)]
 
 
@@ -169,7 +173,7 @@ def _joint(predictor: Predictor, own: list[Coefficient]) -> str:
     return f"The model allows that {claim}, but that cannot be told from chance."
 
 
-def _reversal(explanation: Explanation) -> str:
+def _reversal(design: Design, explanation: Explanation) -> str:
     effect = explanation.effects[explanation.headline]
     if not (
         explanation.changes_sign
@@ -179,7 +183,17 @@ def _reversal(explanation: Explanation) -> str:
         and abs(effect.adjusted) > 2 * effect.adjusted_std_error
     ):
         return ""
+    own, other = (
+        dict.fromkeys(
+            column
+            for f in design.terms[design.term_names.index(name)].factors
+            for column in design.factors[f].node.columns
+        )
+        for name in (explanation.term, explanation.moved_by)
+    )
+    if own.keys() & other.keys():
+        return ""
     return (
         f'Taken alone, "{explanation.term}" points the other way. That is mainly '
-        f'because it goes with "{explanation.moved_by}".'
+        f"because it goes with {listed(other)}."
     )
