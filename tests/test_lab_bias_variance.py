@@ -236,6 +236,8 @@ def test_a_users_name_stays_text():
         ("bump", "knn", {"at": "average", "points": 10**9}, "limit is 25,000"),
         ("bump", "knn", {"at": "centre"}, '"origin" or "average"'),
         ("bump", "knn", {"loss": "absolute"}, "squared loss alone"),
+        ("bump", KNeighborsClassifier(), {}, "Check that it is a regressor"),
+        ("bump", KNeighborsRegressor(200), {}, "suit this many rows"),
         ("bump", LinearRegression, {}, "or an estimator"),
         ("bump", LinearRegression(), {"k": 3}, "no parameter"),
         ("gaussian", LinearRegression(), {"repeats": 2}, "not one of"),
@@ -257,6 +259,35 @@ def test_refusals(population, method, settings, message):
 def test_a_sweep_needs_one_list_of_a_sane_length(settings):
     with pytest.raises(od.InputError, match="values"):
         lab.sweep("bump", "knn", **settings)
+
+
+@pytest.mark.parametrize(
+    ("population", "method", "settings", "says"),
+    [
+        ("linear", "least-squares", {"rows": 5}, "not identified"),
+        ("linear", "least-squares", {"rows": 12}, "can be infinite"),
+        ("linear", "least-squares", {"rows": 12, "intercept": False}, None),
+        ("linear", "least-squares", {"rows": 5, "ridge": 1}, None),
+        ("gaussian", "indicator", {"rows": 8}, "not identified"),
+    ],
+)
+def test_too_few_rows_are_pointed_out(population, method, settings, says):
+    settings = settings | {"repeats": 5}
+    found = lab.sweep(population, method, dimensions=[10], **settings)
+    assert bool(found.to_dict()["cautions"]) == bool(says)
+    for shown in (found, *found.results):
+        assert (says or "") in " ".join(str(shown).split())
+
+
+def test_classes_are_averaged_by_default():
+    found = lab.bias_variance("gaussian", "lda", repeats=20)
+    assert found.noise == pytest.approx(stats.norm.cdf(-1), abs=Z * found.noise_se)
+
+
+def test_options_do_not_freeze_an_estimators_seed():
+    guess = DummyClassifier()
+    found = lab.bias_variance("gaussian", guess, strategy="uniform", repeats=20)
+    assert found.disagreement > 0.3
 
 
 def test_the_command(oddsmith):

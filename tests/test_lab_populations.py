@@ -154,3 +154,13 @@ def test_the_mixture_of_the_book(shared):
 def test_refusals(make, message):
     with pytest.raises(od.InputError, match=message):
         make()
+
+
+def test_the_natural_spellings_are_accepted():
+    assert lab.from_function(np.sin, 1).mean([0.5]) == pytest.approx([np.sin(0.5)])
+    assert lab.from_probabilities(special.expit, 1).probabilities([0])[0, 1] == 0.5
+    means, covariances = [[0, 0], [1, 1]], [np.eye(2), 2 * np.eye(2)]
+    listed = lab.gaussian_classes(means, covariances)
+    named = lab.gaussian_classes(dict(enumerate(means)), {0: 1, 1: 2})
+    assert np.array_equal(listed.sample(9)[0], named.sample(9)[0])
+    assert lab.mixture(means=means).classes == (0, 1)

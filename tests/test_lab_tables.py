@@ -5,6 +5,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
+import xlsxwriter
 from scipy.spatial.distance import cdist
 from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsRegressor
@@ -149,7 +150,7 @@ def test_the_curve_ends_where_compare_stands():
         (lab.dimension_check, 50, {"k": 0}, "from 1 up"),
         (lab.learning_curve, 50, {"sizes": [41]}, "only 40 rows"),
         (lab.learning_curve, 50, {"sizes": []}, "list"),
-        (lab.learning_curve, 50, {"shrinkage": 0.5}, "No method here"),
+        (lab.learning_curve, 50, {"shrinkage": 0.5}, "None of the methods"),
     ],
 )
 def test_refusals(ask, rows, settings, message):
@@ -178,3 +179,29 @@ def test_commands(command, key, shown):
     assert shown in text.stdout
     assert max(map(len, text.stdout.splitlines())) <= 80
     assert key in json.loads(data.stdout)
+
+
+def test_a_learning_curve_takes_methods_as_compare_does():
+    given = "y ~ .", lab.linear(2).table(60)
+    paired = lab.learning_curve(*given, [("knn", {"k": 3})], sizes=[20])
+    assert paired.steps == lab.learning_curve(*given, "knn", k=3, sizes=[20]).steps
+    outside = lab.learning_curve(*given, {"mine": LinearRegression()}, sizes=[20])
+    assert outside.steps[0].method == "mine"
+
+
+@pytest.mark.parametrize("command", ["bootstrap", "dimension", "learning-curve"])
+def test_table_commands_read_a_named_sheet(command, tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "t.xlsx") as book:
+        pl.DataFrame({"other": [1, 2]}).write_excel(book, "first")
+        lab.linear(2).table(60).write_excel(book, "rows")
+    done = CliRunner().invoke(
+        app, ["lab", command, str(path), "y~.", "--sheet", "rows"]
+    )
+    assert done.exit_code == 0, done.output
+
+
+def test_an_estimator_is_refused_an_offset():
+    with pytest.raises(od.InputError, match="An offset works only"):
+        lab.bootstrap(
+            "y ~ x1 + offset(x2)", lab.linear(2).table(60), LinearRegression()
+        )

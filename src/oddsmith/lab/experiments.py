@@ -12,12 +12,13 @@ from ..errors import InputError, counted
 from ..methods import options as checks
 from . import recipes, stacks
 from .decomposition import Decided, Experiment, Squared, check_size, decompose
-from .learners import Named, Outside
+from .learners import WITH_INTERCEPT, Named, Outside
 from .populations import Classification, Costs, Population
 from .results import BiasVariance, Sweep
 from .simulated import MOST_REPEATS, bounded, check_work, generator
 
 MOST_SWEPT = 200
+_PENALTIES = ("ridge", "shrinkage")
 
 
 def bias_variance(
@@ -26,7 +27,7 @@ def bias_variance(
     *,
     rows: int = 100,
     repeats: int = 1000,
-    at: Any = "origin",
+    at: Any = None,
     points: int = 500,
     dimensions: int | None = None,
     noise: float | None = None,
@@ -44,7 +45,8 @@ def bias_variance(
             Here knn takes k = 1 and does not standardise, unless told otherwise.
         rows, repeats: The size of each training set, and how many are drawn.
         at: "origin"; a point or an array of points; or "average", over `points`
-            inputs drawn from the population.
+            inputs drawn from the population. By default the origin for numbers,
+            and the average for classes, whose origin may lie on the boundary.
         loss: For classes, costs as in `od.fit`; by default 0–1. Numbers always
             have squared loss.
         seed: Fixes the training sets, which are then the same for every method.
@@ -117,6 +119,8 @@ def _planned(
     repeats = bounded("repeats", repeats, 2, MOST_REPEATS)
     check_work(rows, population.dimensions, repeats)
     costs = _costs(population, loss)
+    if at is None:
+        at = "origin" if costs is None else "average"
     learner = _learner(method, options, population, costs, rows)
     for_points, for_sets = generator(seed).spawn(2)
     width = len(costs.actions) if costs else Squared.width
@@ -141,6 +145,7 @@ def _planned(
             repeats,
             place,
             *(number for term in terms for number in term),
+            caution=_too_few_rows(learner, population.dimensions, rows),
         )
 
     return run
@@ -173,6 +178,31 @@ def _learner(
             "smaller k, or more rows."
         )
     return named
+
+
+def _too_few_rows(learner: Named | Outside, p: int, rows: int) -> str | None:
+    """A linear method drops the columns that it cannot identify, and still predicts."""
+    if not isinstance(learner, Named):
+        return None
+    name, options = learner.name, learner.options
+    if name not in (*WITH_INTERCEPT, "lda") or any(map(options.get, _PENALTIES)):
+        return None
+    levels = (
+        len(learner.names.classes) if name == "lda" else options.get("intercept", 1)
+    )
+    if rows < (needed := p + levels):
+        return (
+            f"With {counted(rows, 'row')} in {counted(p, 'dimension')} the fit is not "
+            "identified, and these figures depend on which columns it drops. It needs "
+            f"at least {needed:,} rows."
+        )
+    if name == "least-squares" and rows < needed + 2:
+        return (
+            f"With {counted(rows, 'row')} in {counted(p, 'dimension')} the variance "
+            "can be infinite, and then no average settles. Use at least "
+            f"{needed + 2:,} rows."
+        )
+    return None
 
 
 def _points(

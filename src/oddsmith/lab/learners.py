@@ -1,5 +1,6 @@
 """A method, by name or as an estimator, reduced to: learn from rows, and predict."""
 
+import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -37,7 +38,7 @@ _FITS: dict[str, Callable[..., Any]] = {
     "naive-bayes": fit_naive_bayes,
     "knn": _neighbours,
 }
-_WITH_INTERCEPT = ("least-squares", "logistic", "indicator")
+WITH_INTERCEPT = ("least-squares", "logistic", "indicator")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -66,7 +67,7 @@ class Named:
                 f'has no method "{name}". Use {listed(usable, word="or")}.'
             )
         own: dict[str, Any] = {"k": 1} if name == "knn" else {}
-        if name in _WITH_INTERCEPT and "intercept" in given:
+        if name in WITH_INTERCEPT and "intercept" in given:
             own["intercept"] = checks.flag("intercept", given.pop("intercept"))
         classes = population.classes if isinstance(population, Classification) else ()
         names = Names(population.columns, [text(label) for label in classes])
@@ -110,7 +111,6 @@ class Outside:
 
     estimator: Any
     title: str
-    unseeded: tuple[str, ...]  # the parameters through which to seed it
     classes: NDArray[Any]
     costs: Costs | None
 
@@ -133,25 +133,27 @@ class Outside:
         if unknown := [key for key in given if key not in known]:
             raise InputError(f"{name} has no parameter {listed(unknown)}. Remove it.")
         if given:
-            estimator = fresh_copy(estimator)
+            estimator = copy.deepcopy(estimator)  # `fresh_copy` would fix its seed
             estimator.set_params(**given)
-        unseeded = tuple(
-            key
-            for key, value in (known | given).items()
-            if key.endswith("random_state") and value is None
-        )
-        return cls(estimator, titled(name, given), unseeded, np.array(classes), costs)
+        return cls(estimator, titled(name, given), np.array(classes), costs)
 
     def predict(
         self, x: Floats, y: NDArray[Any], at: Floats, rng: np.random.Generator
     ) -> NDArray[Any]:
-        model = fresh_copy(self.estimator)
-        if self.unseeded:
-            model.set_params(**{key: int(rng.integers(2**31)) for key in self.unseeded})
-        model.fit(x, y if self.costs is None else self.classes[y])
-        if self.costs is not None and self.costs.given:
-            return self.costs.decide(self._probabilities(model, at))
-        found = np.asarray(model.predict(at)).ravel()
+        # A new seed each time, as a method's own draws are part of its variance.
+        model = fresh_copy(self.estimator, seed=int(rng.integers(2**31)))
+        try:
+            model.fit(x, y if self.costs is None else self.classes[y])
+            if self.costs is not None and self.costs.given:
+                return self.costs.decide(self._probabilities(model, at))
+            found = np.asarray(model.predict(at)).ravel()
+        except (ValueError, TypeError, ArithmeticError) as error:
+            kind = "regressor" if self.costs is None else "classifier"
+            raise InputError(
+                f"{self.title} failed. Check that it is a {kind}, and that its "
+                "settings "
+                f"suit this many rows. It said: {error}"
+            ) from error
         if len(found) != len(at):
             raise InputError(
                 f"{self.title} gave {len(found):,} predictions for {len(at):,} points. "

@@ -9,16 +9,17 @@ import polars as pl
 
 from ..compute import threads
 from ..decisions.intervals import Estimate
-from ..errors import InputError, listed
+from ..errors import InputError
 from ..methods import options as checks
 from ..present.document import Block, Grid, Heading, Paragraph, Printable, say
 from ..present.numbers import number
 from ..tables.table import ReadOptions
 from ..workflow import catalogue
+from ..workflow.entrants import entrants_of
 from ..workflow.folds import Plan, Split
 from ..workflow.frames import Frame, as_frame, plain, records
 from ..workflow.training import Request, Training, prepare
-from ..workflow.validation import Entrant, validate
+from ..workflow.validation import validate
 from .resampling import even_order
 from .simulated import bounded, generator
 
@@ -88,7 +89,7 @@ class LearningCurve(Printable):
 def learning_curve(
     formula: str,
     data: Any,
-    methods: str | Sequence[str] | None = None,
+    methods: Any = None,
     *,
     sizes: Sequence[int] | None = None,
     loss: Any = None,
@@ -107,17 +108,16 @@ def learning_curve(
     are those of `od.compare`. For a population, use `sweep` with `rows=[...]`.
     """
     folds, rng = bounded("folds", folds, 2, MOST_FOLDS), generator(seed)
-    names = [methods] if isinstance(methods, str) else methods or ()
-    chosen = [catalogue.find(name) for name in names]
-    wanted = {method.wants_classes for method in chosen if method} - {None}
+    entrants = entrants_of(methods, options) if methods is not None else []
+    wanted = {entrant.method.wants_classes for entrant in entrants} - {None}
     request = Request(loss=loss, prior=prior, weights=weights, read=read)
     with threads.threads(n_jobs):
         training = prepare(
             formula, data, request, classes=wanted.pop() if len(wanted) == 1 else None
         )
         question, cases = training.question, training.cases
-        chosen = chosen or [catalogue.default_for(question), catalogue.find("knn")]
-        entrants = _entrants(chosen, options)
+        linear = catalogue.default_for(question).name
+        entrants = entrants or entrants_of([linear, "knn"], options)
         (cut,) = Plan(folds, 1, None, None, None, seed).rounds(training)
         orders = [even_order(training, s.training_rows(cases.count), rng) for s in cut]
         tested = cases.take(np.concatenate([split.test for split in cut]))
@@ -139,20 +139,6 @@ def learning_curve(
     return LearningCurve(
         tuple(steps), folds, training.notes, training.index is not None
     )
-
-
-def _entrants(
-    methods: Sequence[catalogue.Method], options: Mapping[str, Any]
-) -> list[Entrant]:
-    given = {key: value for key, value in options.items() if value is not None}
-    if unused := [key for key in given if all(key not in m.options for m in methods)]:
-        raise InputError(f"No method here has the option {listed(unused)}. Remove it.")
-    return [
-        Entrant(
-            m.name, m, m.checked({k: v for k, v in given.items() if k in m.options})
-        )
-        for m in dict.fromkeys(methods)
-    ]
 
 
 def _sizes(given: Sequence[int] | None, training: Training, most: int) -> list[int]:

@@ -17,6 +17,9 @@ from .populations import ERRORS, INPUTS, Classification, Inputs, Population, Reg
 from .simulated import MOST_DIMENSIONS, Seed, bounded, generator
 
 _MIXTURE_CENTRES = 10  # for each class
+_Means = (
+    Mapping[Any, ArrayLike] | ArrayLike
+)  # by class, or a list for classes 0, 1, ...
 
 
 def from_function(
@@ -42,7 +45,7 @@ def from_function(
     return Regression(
         name,
         _dimensions(dimensions),
-        lambda x: _returned(function(x), (len(x),), "The population's function"),
+        lambda x: _returned(_flat(function(x)), (len(x),), "The population's function"),
         float(noise),
         _inputs(inputs),
         ERRORS[options.choice("errors", errors, *ERRORS)],
@@ -65,9 +68,9 @@ def from_probabilities(
     labels, size, draw_x = _classes(classes), _dimensions(dimensions), _inputs(inputs)
 
     def posterior(x: Floats) -> Floats:
-        found = np.asarray(function(x))
+        found = _flat(function(x))
         if found.ndim == 1 and len(labels) == 2:
-            found = np.column_stack([1 - found.astype(float), found])
+            found = np.column_stack([1 - found, found])
         found = _returned(found, (len(x), len(labels)), "The population's function")
         if found.min() < 0 or np.abs(found.sum(axis=1) - 1).max() > 1e-6:
             raise InputError(
@@ -110,21 +113,23 @@ def linear(
 
 
 def gaussian_classes(
-    means: Mapping[Any, ArrayLike],
+    means: _Means,
     covariance: ArrayLike | Mapping[Any, ArrayLike] = 1.0,
     *,
     prior: Mapping[Any, float] | None = None,
     name: str = "Gaussian classes",
 ) -> Classification:
-    """A Gaussian for each class in {class: mean}.
+    """A Gaussian for each class in {class: mean}, or in a list for classes 0, 1, ...
 
-    `covariance` is one matrix or variance for all, or {class: matrix or variance}.
+    `covariance` is one matrix or variance for all, {class: matrix or variance}, or a
+    list of a matrix for each class.
     The classes are equally likely unless `prior` gives {class: share}.
     """
-    labels = _classes(means if isinstance(means, Mapping) else ())
-    centres = _centres(means, labels)
+    labels, centres = _centres(means)
     if any(len(rows) > 1 for rows in centres):
         raise InputError("Give each class one mean. For several, use `mixture`.")
+    if (stack := _numbers(covariance)).ndim == 3 and len(stack) == len(labels):
+        covariance = dict(zip(labels, stack, strict=True))
     if not isinstance(covariance, Mapping):
         covariance = dict.fromkeys(labels, covariance)
     if set(covariance) != set(labels):
@@ -150,7 +155,7 @@ def gaussian_unequal(dimensions: int = 2) -> Classification:
 def mixture(
     dimensions: int = 2,
     *,
-    means: Mapping[Any, ArrayLike] | None = None,
+    means: _Means | None = None,
     variance: float = 0.2,
     seed: Seed = 0,
 ) -> Classification:
@@ -164,8 +169,7 @@ def mixture(
         drawn = generator(seed).standard_normal((2, _MIXTURE_CENTRES, 2))
         drawn += np.eye(2)[:, None]
         means = dict(enumerate(np.pad(drawn, [(0, 0), (0, 0), (0, size - 2)])))
-    labels = _classes(means if isinstance(means, Mapping) else ())
-    centres = _centres(means, labels)
+    labels, centres = _centres(means)
     roots = [_root(variance, centres[0].shape[1], label) for label in labels]
     return _gaussians("mixture", labels, centres, roots, None)
 
@@ -264,13 +268,16 @@ def _classes(classes: Any) -> tuple[Label, ...]:
     return labels
 
 
-def _centres(means: Mapping[Any, ArrayLike], labels: tuple[Label, ...]) -> list[Floats]:
+def _centres(means: Any) -> tuple[tuple[Label, ...], list[Floats]]:
+    if not isinstance(means, Mapping):
+        means = dict(enumerate(means if np.iterable(means) else ()))
+    labels = _classes(means)
     centres = [np.atleast_2d(_numbers(means[label])) for label in labels]
     size = centres[0].shape[-1]
     if not all(c.size and c.shape[1:] == (size,) for c in centres):
         raise InputError("Give every mean the same number of finite coordinates.")
     _dimensions(size)
-    return centres
+    return labels, centres
 
 
 def _root(covariance: ArrayLike, size: int, label: Label) -> Floats:
@@ -294,6 +301,12 @@ def _numbers(values: Any) -> Floats:
     except (TypeError, ValueError):
         return np.empty(0)
     return array if np.isfinite(array).all() else np.empty(0)
+
+
+def _flat(values: Any) -> Floats:
+    """A function of one column, such as np.sin, gives back a column."""
+    array = _numbers(values)
+    return array[:, 0] if array.shape[1:] == (1,) else array
 
 
 def _returned(values: Any, shape: tuple[int, ...], who: str) -> Floats:

@@ -225,11 +225,11 @@ def _outside(
     seen: Cases,
     unseen: Cases,
 ) -> tuple[str, _Refit]:
-    if question.offset:
-        raise InputError("An estimator takes no offset. Name a method, or remove it.")
     loss = question.loss
     costs = Costs(loss.actions, unseen.cost, loss.given) if loss else None
     learner = Outside.of(estimator, options, question.classes, costs)
+    # Here a classifier needs no probabilities, which is how the catalogue tells one.
+    replace(catalogue.find(estimator), target="either").check_applies(question, design)
     x, at = seen.matrix(design)[:], unseen.matrix(design)[:]
 
     def refit(sets: Ints, rng: np.random.Generator) -> NDArray[Any]:

@@ -1,6 +1,6 @@
 """What the experiments on bias and variance return."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import polars as pl
@@ -48,6 +48,7 @@ class BiasVariance(Printable):
     error_se: float
     disagreement: float
     disagreement_se: float
+    caution: str | None = field(default=None, kw_only=True)  # against the figures
 
     def blocks(self) -> list[Block]:
         return [
@@ -59,6 +60,7 @@ class BiasVariance(Printable):
             ),
             _terms(self, dict(zip(_TERMS, _labels(self.loss), strict=True))),
             *([] if self.loss == "squared" else [say(_CLASS_TERMS, _strays(self))]),
+            *([say(self.caution)] if self.caution else []),
         ]
 
     def to_dict(self) -> dict[str, Any]:
@@ -99,10 +101,15 @@ class Sweep(Printable):
             ),
             Grid([self.over, *_labels(first.loss), "Monte Carlo error"], rows),
             *([] if first.loss == "squared" else [say(_CLASS_TERMS)]),
+            *map(say, self._cautions()),
         ]
 
     def to_dict(self) -> dict[str, Any]:
-        return dict(plain({"over": self.over, "table": records(self._columns())}))
+        found = {"over": self.over, "table": records(self._columns())}
+        return dict(plain(found | {"cautions": self._cautions()}))
+
+    def _cautions(self) -> list[str]:
+        return list(dict.fromkeys(r.caution for r in self.results if r.caution))
 
     def _columns(self) -> dict[str, Any]:
         names = [f"{term}{end}" for term in _TERMS for end in ("", "_se")]
