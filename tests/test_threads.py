@@ -7,6 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 from threadpoolctl import threadpool_info
 
@@ -89,3 +90,21 @@ def test_the_thread_count_follows_the_environment_and_n_jobs(monkeypatch):
     with threads.threads(-2):
         assert threads.thread_count() == 6
         assert threads.each(lambda _: threads.thread_count(), range(3)) == [1, 1, 1]
+
+
+def fit_and_score(data):
+    return od.fit("y ~ x + g", data).predict(data).p_b.tolist()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_fits_a_frame_and_refuses_a_file():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"x": rng.random(5000), **{n: rng.choice(["a", "b"], 5000) for n in "gy"}}
+    )
+    expected = fit_and_score(frame)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(fit_and_score, [frame]).get(timeout=30) == expected
+        with pytest.raises(od.InputError, match="spawn"):
+            pool.apply_async(fit_and_score, ["example:default"]).get(timeout=30)

@@ -13,7 +13,7 @@ import polars as pl
 from ..compute.jit import Bools, Floats, Ints
 from ..decisions.labels import Label, text
 from ..errors import InputError, listed
-from . import dates, numerals
+from . import dates, forking, numerals
 from .columns import Kind, Labels, Values
 from .spelling import MISSING_WORDS, cleaned, folded, recognised, usual_spellings
 from .table import Table, option
@@ -381,7 +381,7 @@ def _words(series: pl.Series, table: Table) -> _Words:
     elif series.dtype not in (pl.String, pl.Enum):
         series = series.cast(pl.String)
 
-    if len(series) <= _FEW_ROWS:
+    if len(series) <= _FEW_ROWS or forking.stranded():
         raw, positions = series.to_list(), np.arange(len(series))
     else:
         distinct = series.unique().drop_nulls()

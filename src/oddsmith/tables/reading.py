@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from ..errors import InputError
-from . import delimited, frames, sources, workbooks
+from . import delimited, forking, frames, sources, workbooks
 from .layout import Selection
 from .objects import series_of
 from .table import DEFAULTS, Part, ReadOptions, Table
@@ -31,8 +31,10 @@ def read(
     if not isinstance(options := options or DEFAULTS, ReadOptions):
         raise InputError('Give reading options as read=od.ReadOptions(separator=";").')
     selection = Selection(list(dict.fromkeys(map(str, wanted))), everything, verbatim)
+    forking.note_use()
     if not isinstance(data, str | os.PathLike):
         return frames.read(data, selection, options)
+    forking.require_threads(f"read {data}")
     first, *others = sources.expand(name := os.fspath(data))
     table = _read_file(first, selection, options)
     if not others:
