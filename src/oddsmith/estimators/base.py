@@ -12,7 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from ..compute import threads
-from ..compute.blocks import DECIMAL_ROUNDING, FLOAT32_ROUNDING, Matrix, Rows
+from ..compute.blocks import DECIMAL_ROUNDING, FLOAT32_ROUNDING, Matrix, Rows, Source
 from ..compute.jit import NO_FLOATS, NO_INDEX, Floats, Ints
 from ..compute.mixed import Mixed
 from ..decisions import rule
@@ -27,6 +27,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     n_jobs: int | None
     _fit: Any
+    _unsolved: str  # why `partial_fit` has no estimate yet
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -49,7 +50,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _matrix(self, X: Any, *, reset: bool) -> Matrix:
         if not reset and not hasattr(self, "_fit"):
+            if hasattr(self, "_summary"):
+                raise InputError(self._unsolved)
             check_is_fitted(self, "_fit")
+        return self._validated(X, reset=reset)
+
+    def _validated(self, X: Any, *, reset: bool) -> Matrix:
         plain = (
             type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf"
         )
@@ -66,12 +72,27 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             )
         return _from_sparse(X) if sparse.issparse(X) else X
 
+    def _source(self, X: Any, *targets: Any) -> tuple[Source, Names]:
+        """As `_rows`, for a method that reads them block by block."""
+        return self._rows(X, *targets)
+
     def _rows(
-        self, X: Any, y: Any, weight: ArrayLike | None, offset: ArrayLike | None = None
+        self,
+        X: Any,
+        y: Any,
+        weight: ArrayLike | None,
+        offset: ArrayLike | None = None,
+        *,
+        part: bool = False,
+        more: bool = False,
     ) -> tuple[Rows, Names]:
-        """The training rows, less those of weight zero."""
-        self.__dict__.pop("_fit", None)  # a failed fit must not leave an old one behind
-        x = self._matrix(X, reset=True)
+        """The training rows, less those of weight zero.
+
+        For a `part` of them the classes are known, and with `more` the columns too.
+        """
+        if not more:  # a failed fit must not leave an old one behind
+            self.__dict__.pop("_fit", None)
+        x = self._validated(X, reset=not more)
         if y is None:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is "
@@ -102,7 +123,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             offset = offset[kept] if offset.size else offset
         else:
             self.__dict__.pop("_kept_rows", None)
-        y, classes = self._target(y)
+        y, classes = self._later_target(y) if part else self._target(y)
         single = getattr(x, "dtype", None) == np.float32
         rows = Rows(
             x, y, weight, offset, FLOAT32_ROUNDING if single else DECIMAL_ROUNDING
@@ -111,6 +132,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _target(self, y: Any) -> tuple[NDArray[Any], list[str]]:
         return column_of(y, len(y), "y"), []
+
+    def _later_target(self, y: Any) -> tuple[NDArray[Any], list[str]]:
+        return self._target(y)
 
     def _column_names(self) -> Sequence[str]:
         names: Sequence[str] = getattr(

@@ -4,21 +4,29 @@ Row weights are called `frequency`. scikit-learn requires whatever takes
 `sample_weight` to fit a singular covariance, which these refuse by name.
 """
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from ..compute.blocks import Source
 from ..compute.jit import Floats
 from ..errors import InputError
 from ..methods import options
+from ..methods.base import Names
 from ..methods.covariance import Shrinkage
 from ..methods.discriminant import fit_lda, fit_qda
+from ..methods.moments import Moments, rough_centre, summarise
 from .base import ScoringClassifier
+from .partial import SummarisingClassifier
 
 
-class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ScoringClassifier):  # type: ignore[misc]
+class LDA(
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    SummarisingClassifier,
+    ScoringClassifier,
+):  # type: ignore[misc]
     """Linear discriminant analysis. `frequency` repeats rows.
 
     Args:
@@ -52,15 +60,20 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ScoringClassifier):
         self.mle = mle
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: ArrayLike, frequency: ArrayLike | None = None) -> Self:
-        with self._threads(X):
-            fit = fit_lda(
-                *self._rows(X, y, frequency),
-                prior=self._prior(self.priors),
-                mle=options.flag("mle", self.mle),
-                shrinkage=options.shrinkage("shrinkage", self.shrinkage),
-                rank=None if self.rank is None else options.whole("rank", self.rank),
-            )
+    def _summarise(self, rows: Source, shift: Floats | None) -> Moments:
+        shift = rough_centre(rows) if shift is None else shift
+        return summarise(rows, shift, classes=len(self.classes_), pooled=True)
+
+    def _solve(self, rows: Source, names: Names, summary: Moments) -> None:
+        fit = fit_lda(
+            rows,
+            names,
+            moments=summary,
+            prior=self._prior(self.priors),
+            mle=options.flag("mle", self.mle),
+            shrinkage=options.shrinkage("shrinkage", self.shrinkage),
+            rank=None if self.rank is None else options.whole("rank", self.rank),
+        )
         most = len(fit.scaling)
         count = (
             most
@@ -87,7 +100,6 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ScoringClassifier):
         self.coef_, self.intercept_ = beta[:, 1:], beta[:, 0] - beta[:, 1:] @ fit.shift
         self._n_features_out = count
         self._keep(fit)
-        return self
 
     def transform(self, X: Any) -> Floats:
         """The discriminant coordinates: within a class, white noise of variance 1."""
@@ -96,7 +108,7 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ScoringClassifier):
             return self._checked(self._fit.coordinates(x)[: self._n_features_out], x).T
 
 
-class QDA(ScoringClassifier):
+class QDA(SummarisingClassifier, ScoringClassifier):
     """Quadratic discriminant analysis. `frequency` repeats rows.
 
     Args:
@@ -122,14 +134,19 @@ class QDA(ScoringClassifier):
         self.mle = mle
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: ArrayLike, frequency: ArrayLike | None = None) -> Self:
-        with self._threads(X):
-            fit = fit_qda(
-                *self._rows(X, y, frequency),
-                prior=self._prior(self.priors),
-                mle=options.flag("mle", self.mle),
-                shrinkage=options.shrinkage("shrinkage", self.shrinkage),
-            )
+    def _summarise(self, rows: Source, shift: Floats | None) -> Moments:
+        shift = rough_centre(rows) if shift is None else shift
+        return summarise(rows, shift, classes=len(self.classes_))
+
+    def _solve(self, rows: Source, names: Names, summary: Moments) -> None:
+        fit = fit_qda(
+            rows,
+            names,
+            moments=summary,
+            prior=self._prior(self.priors),
+            mle=options.flag("mle", self.mle),
+            shrinkage=options.shrinkage("shrinkage", self.shrinkage),
+        )
         self.means_, self.covariance_, self.priors_ = (
             fit.means,
             fit.covariances,
@@ -137,4 +154,3 @@ class QDA(ScoringClassifier):
         )
         self.shrinkage_ = fit.shrinkage
         self._keep(fit)
-        return self

@@ -6,18 +6,24 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from ..compute.blocks import Source
 from ..compute.jit import Floats
 from ..decisions.labels import text
 from ..errors import InputError
 from ..methods import options
+from ..methods.base import Names
 from ..methods.indicator import fit_indicator
-from ..methods.least_squares import fit_least_squares
+from ..methods.least_squares import fit_least_squares, summarise_least_squares
 from ..methods.linear import Linear
 from ..methods.logistic import fit_logistic
+from ..methods.moments import Moments
 from .base import Estimator, ScoringClassifier, class_codes, column_of
+from .partial import Summarising
 
 
 class LinearRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
+    _had_offset: bool
+
     def predict(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """`offset` is needed if, and only if, the fit had one."""
         with self._threads(X):
@@ -31,16 +37,15 @@ class LinearRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
             else values + column_of(offset, len(values), "offset")
         )
 
-    def _publish(self, fit: Any, offset: ArrayLike | None) -> Self:
+    def _publish(self, fit: Any) -> Self:
         estimate, error = _coefficients(fit.linear)
         self.intercept_, self.coef_ = float(estimate[0, 0]), estimate[0, 1:]
         self.intercept_std_error_, self.std_error_ = float(error[0, 0]), error[0, 1:]
-        self._had_offset = offset is not None
         self._keep(fit)
         return self
 
 
-class LeastSquares(LinearRegressor):
+class LeastSquares(Summarising, LinearRegressor):
     """Least squares, with standard errors.
 
     Args:
@@ -74,15 +79,39 @@ class LeastSquares(LinearRegressor):
         sample_weight: ArrayLike | None = None,
         offset: ArrayLike | None = None,
     ) -> Self:
-        with self._threads(X):
-            fit = fit_least_squares(
-                *self._rows(X, y, sample_weight, offset),
-                intercept=options.flag("fit_intercept", self.fit_intercept),
-                frequency=options.flag("frequency", self.frequency),
-                ridge=options.non_negative("ridge", self.ridge),
-            )
+        self._had_offset = offset is not None
+        return self._fit_all(X, y, sample_weight, offset)
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+    ) -> Self:
+        """Add rows to those fitted so far."""
+        if hasattr(self, "_summary") and self._had_offset != (offset is not None):
+            raise InputError("Give an offset with every batch of rows, or with none.")
+        self._had_offset = offset is not None
+        return self._fit_more(X, y, sample_weight, offset)
+
+    def _summarise(self, rows: Source, shift: Floats | None) -> Moments:
+        intercept = options.flag("fit_intercept", self.fit_intercept)
+        if shift is not None and not intercept and shift.any():
+            raise InputError("fit_intercept has changed since the first rows. Use fit.")
+        return summarise_least_squares(rows, shift, intercept=intercept)
+
+    def _solve(self, rows: Source, names: Names, summary: Moments) -> None:
+        fit = fit_least_squares(
+            rows,
+            names,
+            moments=summary,
+            intercept=options.flag("fit_intercept", self.fit_intercept),
+            frequency=options.flag("frequency", self.frequency),
+            ridge=options.non_negative("ridge", self.ridge),
+        )
         self.sigma_, self.rank_ = fit.sigma, int(np.count_nonzero(fit.linear.kept[1:]))
-        return self._publish(fit, offset)
+        self._publish(fit)
 
 
 class Logistic(ScoringClassifier):
@@ -114,7 +143,7 @@ class Logistic(ScoringClassifier):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        rows, names = self._rows(X, y, sample_weight)
+        rows, names = self._source(X, y, sample_weight)
         # With many classes, even a tiny array has a large Hessian.
         with self._threads(X if len(names.classes) == 2 else None):
             fit = fit_logistic(
@@ -156,7 +185,7 @@ class IndicatorRegression(ClassifierMixin, Estimator):  # type: ignore[misc]
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         intercept = options.flag("fit_intercept", self.fit_intercept)
         with self._threads(X):
-            fit = fit_indicator(*self._rows(X, y, sample_weight), intercept=intercept)
+            fit = fit_indicator(*self._source(X, y, sample_weight), intercept=intercept)
         estimate, error = _coefficients(fit.linear)
         self.intercept_, self.coef_, self.std_error_ = (
             estimate[:, 0],

@@ -1,21 +1,24 @@
 """Naive Bayes as an estimator."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from sklearn.utils.validation import validate_data
 
-from ..compute.blocks import Matrix
+from ..compute.blocks import Matrix, Source
+from ..compute.jit import Floats
 from ..decisions.labels import encode, text
 from ..errors import InputError
 from ..methods import options
-from ..methods.naive_bayes import fit_naive_bayes
-from .base import Classifier, as_input_errors
+from ..methods.base import Names
+from ..methods.naive_bayes import fit_naive_bayes, summarise_naive_bayes
+from .base import as_input_errors
+from .partial import SummarisingClassifier
 
 
-class NaiveBayes(Classifier):
+class NaiveBayes(SummarisingClassifier):
     """Naive Bayes: Gaussian for numbers, and shares for categories.
 
     As in `LDA`, `frequency` repeats rows.
@@ -48,34 +51,36 @@ class NaiveBayes(Classifier):
         self.mle = mle
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: ArrayLike, frequency: ArrayLike | None = None) -> Self:
-        with self._threads(X):
-            rows, names = self._rows(X, y, frequency)
-            levels = [
-                len(self.categories_.get(j, ())) for j in range(self.n_features_in_)
-            ]
-            fit = fit_naive_bayes(
-                rows,
-                names,
-                levels=levels,
-                prior=self._prior(self.priors),
-                smoothing=options.non_negative("smoothing", self.smoothing),
-                mle=options.flag("mle", self.mle),
-            )
+    def _levels(self) -> list[int]:
+        return [len(self.categories_.get(j, ())) for j in range(self.n_features_in_)]
+
+    def _summarise(self, rows: Source, shift: Floats | None) -> Any:
+        return summarise_naive_bayes(rows, len(self.classes_), self._levels(), shift)
+
+    def _solve(self, rows: Source, names: Names, summary: Any) -> None:
+        levels = self._levels()
+        fit = fit_naive_bayes(
+            rows,
+            names,
+            summary=summary,
+            levels=levels,
+            prior=self._prior(self.priors),
+            smoothing=options.non_negative("smoothing", self.smoothing),
+            mle=options.flag("mle", self.mle),
+        )
         self.theta_, self.var_ = fit.means, fit.deviations**2
         self.class_prior_, self.class_count_ = fit.prior, fit.counts
         shares = np.split(fit.shares, np.cumsum(levels), axis=1)
         self.category_shares_ = {j: shares[j] for j in self.categories_}
         self._keep(fit)
-        return self
 
-    def _matrix(self, X: Any, *, reset: bool) -> Matrix:
+    def _validated(self, X: Any, *, reset: bool) -> Matrix:
         if reset:
             self.categories_: dict[int, NDArray[Any]] = {
                 j: np.empty(0) for j in self._categorical(X)
             }
         if not getattr(self, "categories_", None):
-            return super()._matrix(X, reset=reset)
+            return super()._validated(X, reset=reset)
         with as_input_errors():
             validate_data(self, X, reset=reset, skip_check_array=True)
             columns = (

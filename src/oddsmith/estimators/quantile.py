@@ -49,4 +49,5 @@ class QuantileRegression(LinearRegressor):
                 intercept=options.flag("fit_intercept", self.fit_intercept),
             )
         self.pseudo_r2_ = fit.pseudo_r2
-        return self._publish(fit, offset)
+        self._had_offset = offset is not None
+        return self._publish(fit)

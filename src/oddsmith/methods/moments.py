@@ -42,6 +42,10 @@ class Moments:
         log_weight = self.log_weight + other.log_weight
         return Moments(self.shift, products, self.rows + other.rows, log_weight)
 
+    def check(self, source: Source, names: Names) -> None:
+        """Refuse the source that this summarises, if it could not be squared."""
+        checked_grams(self, source, names)
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Factor:

@@ -65,6 +65,7 @@ class NaiveBayesFit:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class _Summary:
+    shift: Floats  # (numeric,)
     counts: Floats  # (K, 1)
     means: Floats  # (K, numeric), less the shift
     squares: Floats  # (K, numeric), about the means
@@ -79,7 +80,31 @@ class _Summary:
         gap = other.means - self.means
         squares = self.squares + other.squares + gap**2 * self.counts * share
         return _Summary(
-            counts, self.means + gap * share, squares, self.tallies + other.tallies
+            self.shift,
+            counts,
+            self.means + gap * share,
+            squares,
+            self.tallies + other.tallies,
+        )
+
+    @property
+    def rows(self) -> Floats:
+        return self.counts[:, 0]
+
+    def check(self, source: Source, names: Names) -> None:
+        """Refuse the source that this summarises, if it could not be squared."""
+        if not np.isfinite(self.squares).all():
+            refuse_non_finite(source, names)
+
+
+def summarise_naive_bayes(
+    source: Source, classes: int, levels: Sequence[int], shift: Floats | None = None
+) -> _Summary:
+    sizes = np.array(levels, np.int64)
+    centre = rough_centre(source)[sizes == 0] if shift is None else shift
+    with np.errstate(over="ignore", invalid="ignore"):
+        return source.reduce(
+            lambda b: _summarise(b, classes, sizes, centre), _Summary.merge
         )
 
 
@@ -91,18 +116,15 @@ def fit_naive_bayes(
     prior: Floats | None = None,
     smoothing: float = 0.0,
     mle: bool = False,
+    summary: _Summary | None = None,
 ) -> NaiveBayesFit:
     """A column with `levels` holds codes from 0. `smoothing` is added to each count."""
     classes = len(names.classes)
     sizes = np.array(levels if levels is not None else [0] * source.shape[1], np.int64)
     numeric = np.flatnonzero(sizes == 0)
-    shift = rough_centre(source)[numeric]
-    with np.errstate(over="ignore", invalid="ignore"):
-        summary = source.reduce(
-            lambda b: _summarise(b, classes, sizes, shift), _Summary.merge
-        )
-    if not np.isfinite(summary.squares).all():
-        refuse_non_finite(source, names)
+    summary = summary or summarise_naive_bayes(source, classes, sizes.tolist())
+    summary.check(source, names)
+    shift = summary.shift
     counts, means = summary.counts[:, 0], summary.means + shift
     if numeric.size and counts.min() <= 1:
         raise InputError(
@@ -166,4 +188,4 @@ def _summarise(block: Block, classes: int, sizes: Ints, shift: Floats) -> _Summa
         tallies.append(
             np.bincount(cell, weight, classes * sizes[j]).reshape(classes, -1)
         )
-    return _Summary(counts[:, None], means, squares, np.hstack(tallies))
+    return _Summary(shift, counts[:, None], means, squares, np.hstack(tallies))
