@@ -10,6 +10,7 @@ from .errors import InputError, OddsmithWarning
 
 if TYPE_CHECKING:
     from . import lab
+    from .compute.cluster import on_cluster
     from .estimators.decision import BayesDecision
     from .estimators.discriminant import LDA, QDA
     from .estimators.linear import IndicatorRegression, LeastSquares, Logistic
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from .workflow.roc import Roc, compare_roc, roc
 
 _HOMES = {
+    "compute.cluster": ("on_cluster",),
     "estimators.decision": ("BayesDecision",),
     "estimators.discriminant": ("LDA", "QDA"),
     "estimators.linear": ("IndicatorRegression", "LeastSquares", "Logistic"),
@@ -66,6 +68,7 @@ __all__ = [
     "fit",
     "lab",
     "load",
+    "on_cluster",
     "plot",
     "roc",
 ]

@@ -16,6 +16,10 @@ class InputError(ValueError):
     """The data, formula or options cannot be used. The message gives the remedy."""
 
 
+class NeedsWholeTable(InputError):
+    """Read in pieces, the table might be misread. It is read whole if it fits."""
+
+
 class OddsmithWarning(UserWarning):
     """The result stands, but it is not quite what was asked for."""
 

@@ -109,6 +109,7 @@ def compare(
     option: o.MethodOption = None,
     sheet: o.Sheet = None,
     read: o.Read = None,
+    scheduler: o.Scheduler = None,
     save: o.Save = None,
     report: o.Report = None,
     as_json: o.Json = False,
@@ -116,8 +117,9 @@ def compare(
     """Cross-validate the methods, and rank them by expected cost."""
     o.check_outputs([data, loss, test], save, report)
     methods = o.method_names(method)
-    result = od.compare(formula, data, methods, **o.keywords(context.params))
-    _deliver(result, result.best, save, report, as_json)
+    with od.on_cluster(scheduler):
+        result = od.compare(formula, data, methods, **o.keywords(context.params))
+        _deliver(result, result.best, save, report, as_json)
 
 
 @app.command()
@@ -148,14 +150,16 @@ def fit(
     option: o.MethodOption = None,
     sheet: o.Sheet = None,
     read: o.Read = None,
+    scheduler: o.Scheduler = None,
     save: o.Save = None,
     report: o.Report = None,
     as_json: o.Json = False,
 ) -> None:
     """Fit one method, and print its summary."""
     o.check_outputs([data, loss], save, report)
-    model = od.fit(formula, data, method, **o.keywords(context.params))
-    _deliver(model, model, save, report, as_json)
+    with od.on_cluster(scheduler):
+        model = od.fit(formula, data, method, **o.keywords(context.params))
+        _deliver(model, model, save, report, as_json)
 
 
 @app.command()
@@ -190,10 +194,9 @@ def predict(
     ] = False,
     sheet: o.Sheet = None,
     read: o.Read = None,
+    scheduler: o.Scheduler = None,
 ) -> None:
     """Score new rows with a saved model."""
-    from ..tables.writing import write
-
     if more and not keep:  # the words after --keep's first column land in `more`
         raise od.InputError(
             f'Got the extra argument "{more[0]}". For several files, give one glob in '
@@ -201,16 +204,15 @@ def predict(
         )
     o.check_outputs([model, data], output)
     kept = [*(keep or ()), *(more or ())]
-    write(
-        od.load(model).predict(
+    with od.on_cluster(scheduler):
+        od.load(model).write_predictions(
             data,
+            output,
             interval=interval,
             keep=kept,
             strict=strict,
             read=o.read_options(read, sheet),
-        ),
-        output,
-    )
+        )
 
 
 @app.command()
@@ -219,10 +221,12 @@ def evaluate(
     data: o.Data,
     sheet: o.Sheet = None,
     read: o.Read = None,
+    scheduler: o.Scheduler = None,
     as_json: o.Json = False,
 ) -> None:
     """Measure a saved model on labelled rows."""
-    show(od.load(model).evaluate(data, read=o.read_options(read, sheet)), as_json)
+    with od.on_cluster(scheduler):
+        show(od.load(model).evaluate(data, read=o.read_options(read, sheet)), as_json)
 
 
 @app.command()

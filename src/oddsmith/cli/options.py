@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from ..errors import InputError, suggestion
 
-_NOT_KEYWORDS = ("data", "formula", "method", "save", "report", "as_json")
+_NOT_KEYWORDS = ("data", "formula", "method", "save", "report", "as_json", "scheduler")
 
 Data = Annotated[
     str,
@@ -89,6 +89,10 @@ Report = Annotated[
     Path | None, Option(metavar="FILE", help="Write a report, as one HTML file.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON, for programs.")]
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Have this Dask cluster's workers read the files."),
+]
 Sheet = Annotated[
     str | None, Option(metavar="NAME", help="The sheet of a workbook to read.")
 ]

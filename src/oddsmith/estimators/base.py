@@ -11,15 +11,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from ..compute import threads
+from ..compute import cluster, threads
 from ..compute.blocks import DECIMAL_ROUNDING, FLOAT32_ROUNDING, Matrix, Rows, Source
 from ..compute.jit import NO_FLOATS, NO_INDEX, Floats, Ints
 from ..compute.mixed import Mixed
 from ..decisions import rule
 from ..decisions.labels import as_labels, encode, text
 from ..decisions.prior import shares
-from ..errors import InputError, warn
+from ..errors import InputError, listed, warn
 from ..methods.base import Names, log_probabilities, probabilities, refuse_non_finite
+from . import partitioned
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
@@ -49,11 +50,15 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         )
 
     def _matrix(self, X: Any, *, reset: bool) -> Matrix:
-        if not reset and not hasattr(self, "_fit"):
+        if not reset:
+            self._require_fit()
+        return self._validated(X, reset=reset)
+
+    def _require_fit(self) -> None:
+        if not hasattr(self, "_fit"):
             if hasattr(self, "_summary"):
                 raise InputError(self._unsolved)
             check_is_fitted(self, "_fit")
-        return self._validated(X, reset=reset)
 
     def _validated(self, X: Any, *, reset: bool) -> Matrix:
         plain = (
@@ -74,7 +79,16 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _source(self, X: Any, *targets: Any) -> tuple[Source, Names]:
         """As `_rows`, for a method that reads them block by block."""
+        if cluster.is_dask(X):
+            return partitioned.source(self, X, *targets)
         return self._rows(X, *targets)
+
+    def _has_classes(self) -> bool:
+        return isinstance(self, ClassifierMixin)
+
+    def _categorical(self, X: Any) -> list[int]:
+        """The columns that hold categories."""
+        return []
 
     def _rows(
         self,
@@ -90,6 +104,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
         For a `part` of them the classes are known, and with `more` the columns too.
         """
+        if cluster.is_dask(X):
+            raise InputError(
+                "This needs the rows in memory, and X is a Dask collection. Give "
+                "X.compute(), if that fits."
+            )
         if not more:  # a failed fit must not leave an old one behind
             self.__dict__.pop("_fit", None)
         x = self._validated(X, reset=not more)
@@ -134,7 +153,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return column_of(y, len(y), "y"), []
 
     def _later_target(self, y: Any) -> tuple[NDArray[Any], list[str]]:
-        return self._target(y)
+        if not self._has_classes():
+            return self._target(y)
+        return known_codes(y, self.classes_), [text(c) for c in self.classes_]
 
     def _column_names(self) -> Sequence[str]:
         names: Sequence[str] = getattr(
@@ -157,6 +178,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     classes_: NDArray[Any]
 
+    @partitioned.lazily
     def predict(self, X: Any) -> NDArray[Any]:
         """The likeliest class. A tie goes to the commoner class, then the first."""
         with self._threads(X):
@@ -166,6 +188,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             order = np.argsort(-self._fit.prior, kind="stable")
             return self.classes_.take(rule.first_reaching(scores, best - 1e-12, order))
 
+    @partitioned.lazily
     def predict_proba(self, X: Any) -> Floats:
         """(n, K), in the order of `classes_`."""
         with self._threads(X):
@@ -174,6 +197,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             self._checked(found[0], x)
         return found.T
 
+    @partitioned.lazily
     def predict_log_proba(self, X: Any) -> Floats:
         """(n, K), accurate also where the probability itself would underflow."""
         return log_probabilities(self._scores(X)).T
@@ -204,6 +228,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
 
 class ScoringClassifier(Classifier):
+    @partitioned.lazily
     def decision_function(self, X: Any) -> Floats:
         """For two classes the log odds of the second, (n,); else scores, (n, K)."""
         scores = self._scores(X)
@@ -223,6 +248,18 @@ def class_codes(y: Any) -> tuple[NDArray[Any], Ints]:
             "apart. Include rows of another class."
         )
     return classes, codes
+
+
+def known_codes(y: Any, classes: NDArray[Any]) -> NDArray[Any]:
+    """Each label's position among `classes`."""
+    labels, codes = encode(y, "y")
+    position = {text(label): at for at, label in enumerate(classes)}
+    if new := [text(label) for label in labels if text(label) not in position]:
+        raise InputError(
+            f"y holds {listed(new)}, and the classes are {listed(position)}. List "
+            "every class on the first partial_fit."
+        )
+    return np.array([position[text(label)] for label in labels], np.int64)[codes]
 
 
 def column_of(values: Any, count: int, name: str) -> Floats:

@@ -17,16 +17,17 @@ from ..methods.base import Names
 from ..methods.covariance import Shrinkage
 from ..methods.discriminant import fit_lda, fit_qda
 from ..methods.moments import Moments, rough_centre, summarise
+from . import partitioned
 from .base import ScoringClassifier
 from .partial import SummarisingClassifier
 
 
 class LDA(
-    ClassNamePrefixFeaturesOutMixin,
-    TransformerMixin,
+    ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
+    TransformerMixin,  # type: ignore[misc]
     SummarisingClassifier,
     ScoringClassifier,
-):  # type: ignore[misc]
+):
     """Linear discriminant analysis. `frequency` repeats rows.
 
     Args:
@@ -101,6 +102,7 @@ class LDA(
         self._n_features_out = count
         self._keep(fit)
 
+    @partitioned.lazily
     def transform(self, X: Any) -> Floats:
         """The discriminant coordinates: within a class, white noise of variance 1."""
         with self._threads(X):

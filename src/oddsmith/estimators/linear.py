@@ -17,6 +17,7 @@ from ..methods.least_squares import fit_least_squares, summarise_least_squares
 from ..methods.linear import Linear
 from ..methods.logistic import fit_logistic
 from ..methods.moments import Moments
+from . import partitioned
 from .base import Estimator, ScoringClassifier, class_codes, column_of
 from .partial import Summarising
 
@@ -24,6 +25,7 @@ from .partial import Summarising
 class LinearRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     _had_offset: bool
 
+    @partitioned.lazily
     def predict(self, X: Any, offset: ArrayLike | None = None) -> Floats:
         """`offset` is needed if, and only if, the fit had one."""
         with self._threads(X):
@@ -196,17 +198,20 @@ class IndicatorRegression(ClassifierMixin, Estimator):  # type: ignore[misc]
         self._keep(fit)
         return self
 
+    @partitioned.lazily
     def fitted_values(self, X: Any) -> Floats:
         """(n, K), in the order of `classes_`."""
         with self._threads(X):
             x = self._matrix(X, reset=False)
             return self._checked(self._fit.fitted(x), x).T
 
+    @partitioned.lazily
     def decision_function(self, X: Any) -> Floats:
         """The fitted values, or for two classes the second's less the first's."""
         values = self.fitted_values(X)
         return values[:, 1] - values[:, 0] if values.shape[1] == 2 else values
 
+    @partitioned.lazily
     def predict(self, X: Any) -> NDArray[Any]:
         best = self.fitted_values(X).argmax(axis=1)
         return np.asarray(self.classes_.take(best))

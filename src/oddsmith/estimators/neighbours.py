@@ -10,15 +10,18 @@ from sklearn.utils.validation import check_is_fitted
 from ..compute import threads
 from ..compute.blocks import Rows
 from ..compute.jit import NO_FLOATS, Floats, Ints
+from ..compute.pieces import Pieced
 from ..errors import InputError, counted
 from ..methods import options
 from ..methods.base import Names, refuse_non_finite
-from ..methods.neighbours import NeighboursFit, fit_neighbours, usable_rows
+from ..methods.neighbours import Criterion, NeighboursFit, fit_neighbours, usable_rows
+from ..methods.scattered import ScatteredFit, fit_scattered
+from . import partitioned
 from .base import Classifier, Estimator
 
 
 class _Neighbours(Estimator):
-    _fit: NeighboursFit
+    _fit: NeighboursFit | ScatteredFit
     n_neighbors: int | str
     weights: str
     standardize: bool
@@ -26,28 +29,31 @@ class _Neighbours(Estimator):
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Like scikit-learn, this may keep X itself, so do not change X afterwards."""
         chosen = isinstance(self.n_neighbors, str) and self.n_neighbors == "auto"
-        with threads.threads(self.n_jobs):
-            rows, names = self._rows(X, y, sample_weight)
-
-            def criterion(predicted: Floats, numbers: Ints) -> float:
-                weight = rows.weight[numbers] if rows.weight.size else None
-                return float(
-                    np.average(self._losses(predicted, rows.y[numbers]), weights=weight)
-                )
-
-            fit = fit_neighbours(
-                rows,
-                names,
-                k=None if chosen else options.whole("n_neighbors", self.n_neighbors),
-                criterion=criterion,
-                standardize=options.flag("standardize", self.standardize),
-                by_distance=options.choice(
-                    "weights", self.weights, "uniform", "distance"
-                )
-                == "distance",
-                median=self._wants_median(),
+        given: dict[str, Any] = {
+            "k": None if chosen else options.whole("n_neighbors", self.n_neighbors),
+            "standardize": options.flag("standardize", self.standardize),
+            "by_distance": options.choice(
+                "weights", self.weights, "uniform", "distance"
             )
-        self.n_neighbors_, self.n_samples_fit_ = fit.k, len(fit.y)
+            == "distance",
+            "median": self._wants_median(),
+        }
+        fit: NeighboursFit | ScatteredFit
+        with threads.threads(self.n_jobs):
+            rows, names = self._source(X, y, sample_weight)
+            if isinstance(rows, Rows):
+                fit = fit_neighbours(
+                    rows, names, criterion=self._criterion(rows), **given
+                )
+            elif chosen:
+                raise InputError(
+                    "k is chosen by leave-one-out, which needs the rows in memory. "
+                    "Choose it on a sample, and give it as n_neighbors."
+                )
+            else:
+                assert isinstance(rows, Pieced)
+                fit = fit_scattered(rows, names, **given)
+        self.n_neighbors_, self.n_samples_fit_ = fit.k, rows.shape[0]
         self._fit, self.notes_ = fit, list(fit.notes)
         return self
 
@@ -62,8 +68,7 @@ class _Neighbours(Estimator):
         Of rows at the same distance, the earlier come first. Without X, each
         training row is asked about, and is not its own neighbour.
         """
-        check_is_fitted(self, "_fit")
-        fit = self._fit
+        fit = self._whole_fit()
         k = fit.k if n_neighbors is None else options.whole("n_neighbors", n_neighbors)
         if k + (X is None) > len(fit.y):
             raise InputError(
@@ -94,11 +99,27 @@ class _Neighbours(Estimator):
 
         A row is left out by its number, so its duplicates still vote.
         """
-        check_is_fitted(self, "_fit")
-        fit = self._fit
+        fit = self._whole_fit()
         with threads.threads(self.n_jobs):
             found = fit.leave_one_out(np.array([fit.k]), np.arange(len(fit.y)))[:, 0]
         return found if fit.classes else found[:, 0]
+
+    def _whole_fit(self) -> NeighboursFit:
+        check_is_fitted(self, "_fit")
+        if isinstance(self._fit, ScatteredFit):
+            raise InputError(
+                "That needs the training rows in memory, and they are in partitions. "
+                "Fit on X.compute(), if that fits."
+            )
+        return self._fit
+
+    def _criterion(self, rows: Rows) -> Criterion:
+        def criterion(predicted: Floats, numbers: Ints) -> float:
+            weight = rows.weight[numbers] if rows.weight.size else None
+            losses = self._losses(predicted, rows.y[numbers])
+            return float(np.average(losses, weights=weight))
+
+        return criterion
 
     def _losses(self, predicted: Floats, y: Any) -> Floats:
         raise NotImplementedError
@@ -133,6 +154,7 @@ class KNNClassifier(_Neighbours, Classifier):
         self.standardize = standardize
         self.n_jobs = n_jobs
 
+    @partitioned.lazily
     def predict_proba(self, X: Any) -> Floats:
         """Each class's share of the votes: (n, K), in the order of `classes_`."""
         with threads.threads(self.n_jobs):
@@ -165,6 +187,7 @@ class KNNRegressor(RegressorMixin, _Neighbours):  # type: ignore[misc]
         self.loss = loss
         self.n_jobs = n_jobs
 
+    @partitioned.lazily
     def predict(self, X: Any) -> Floats:
         with threads.threads(self.n_jobs):
             x = self._matrix(X, reset=False)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any, NoReturn, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from ..compute.blocks import Block, Source
 from ..compute.jit import Floats
-from ..decisions.labels import encode, text
+from ..decisions.labels import text
 from ..errors import InputError, listed, warn
 from ..methods.base import Names
 from .base import Classifier, Estimator, class_codes
@@ -118,21 +118,6 @@ class SummarisingClassifier(Summarising, Classifier):
                 "the same, or start again with a new estimator."
             )
         return self._fit_more(X, y, frequency)
-
-    def _later_target(self, y: Any) -> tuple[NDArray[Any], list[str]]:
-        return known_codes(y, self.classes_), [text(c) for c in self.classes_]
-
-
-def known_codes(y: Any, classes: NDArray[Any]) -> NDArray[Any]:
-    """Each label's position among `classes`."""
-    labels, codes = encode(y, "y")
-    position = {text(label): at for at, label in enumerate(classes)}
-    if new := [text(label) for label in labels if text(label) not in position]:
-        raise InputError(
-            f"y holds {listed(new)}, and the classes are {listed(position)}. List "
-            "every class on the first partial_fit."
-        )
-    return np.array([position[text(label)] for label in labels], np.int64)[codes]
 
 
 def _require_classes(rows: Floats, names: Names) -> None:

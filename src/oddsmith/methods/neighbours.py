@@ -233,19 +233,9 @@ def fit_neighbours(
     """Index the rows. Without a k, choose the one that `criterion` likes best."""
     x = rows.x[:]
     total = float(rows.weight.sum()) if rows.weight.size else len(x)
-    if k is not None and k > total * (1 + 1e-12):
-        have = (
-            f"a total weight of {total:g}"
-            if rows.weight.size
-            else counted(total, "row")
-        )
-        raise InputError(
-            f"k is {k:,}, but the training data has only {have} (n_samples = "
-            f"{len(x)}). "
-            f"Use a k of at most {int(total):,}."
-        )
+    check_k(k, total, len(x), bool(rows.weight.size))
     source = rows._replace(x=x)
-    scale = _inverse_deviations(source, names) if standardize else np.ones(x.shape[1])
+    scale = inverse_deviations(source, names) if standardize else np.ones(x.shape[1])
     if not standardize and usable_rows(x, scale) is not None:
         refuse_non_finite(source, names)
     fit = NeighboursFit(
@@ -268,6 +258,16 @@ def fit_neighbours(
     return _with_best_k(fit, total, criterion, groups)
 
 
+def check_k(k: int | None, total: float, rows: int, weighted: bool) -> None:
+    if k is not None and k > total * (1 + 1e-12):
+        have = f"a total weight of {total:g}" if weighted else counted(total, "row")
+        raise InputError(
+            f"k is {k:,}, but the training data has only {have} (n_samples = "
+            f"{rows}). "
+            f"Use a k of at most {int(total):,}."
+        )
+
+
 def usable_rows(x: NDArray[Any], scale: Floats) -> Bools | None:
     """Which rows have distances that can be squared, or None if all do."""
     limit = LARGEST / max(float(scale.max(initial=1.0)), 1.0)
@@ -283,7 +283,7 @@ def usable_rows(x: NDArray[Any], scale: Floats) -> Bools | None:
     return np.asarray((np.abs(x, dtype=np.float64) < limit).all(axis=1))
 
 
-def _inverse_deviations(source: Source, names: Names) -> Floats:
+def inverse_deviations(source: Source, names: Names) -> Floats:
     """One over each column's standard deviation (divisor n - 1); 0 for a constant."""
     shift = rough_centre(source)
 

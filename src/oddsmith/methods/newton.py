@@ -45,7 +45,9 @@ def stratified_sample(source: Source, rows: Floats) -> Rows | None:
     Rare classes are sampled more densely, since they hold most of the information.
     """
     total, columns = source.shape
-    size = max(total // 40, 30 * (columns + 1), 1000)
+    # The sample is held in memory, which the rows of a source in pieces may not fit.
+    share = total // 40 if isinstance(source, Rows) else min(total // 40, 50_000)
+    size = max(share, 30 * (columns + 1), 1000)
     if total < 4 * size:
         return None
     rate = np.minimum(1, np.maximum(size / total, 0.5 * size / (len(rows) * rows)))

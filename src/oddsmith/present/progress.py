@@ -1,8 +1,9 @@
 """A progress bar for long work, on a terminal only."""
 
+import contextlib
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -26,3 +27,30 @@ def tracked(items: Sequence[T], description: str) -> Iterator[T]:
                     bar.advance(task)
             return
         yield item
+
+
+class Passes:
+    """Counts the passes over a table in pieces, and the rows done in each."""
+
+    def __init__(self) -> None:
+        self.number, self.started = 0, time.monotonic()
+
+    @contextlib.contextmanager
+    def __call__(self) -> Iterator[Callable[[int], None]]:
+        self.number += 1
+        terminal = sys.stderr is not None and sys.stderr.isatty()
+        done, line = 0, ""
+
+        def advance(rows: int) -> None:
+            nonlocal done, line
+            done += rows
+            if terminal and time.monotonic() - self.started > _QUIET_SECONDS:
+                line = f"Pass {self.number}" + (f": {done:,} rows" if done else "")
+                print(line, end="\r", file=sys.stderr, flush=True)
+
+        try:
+            advance(0)
+            yield advance
+        finally:
+            if line:
+                print(" " * len(line), end="\r", file=sys.stderr, flush=True)

@@ -48,9 +48,11 @@ class _Words(NamedTuple):
 
     words: list[str]
     codes: Ints
+    repeats: Ints | None
 
     def counts(self) -> Ints:
-        return np.bincount(self.codes, minlength=len(self.words) + 1)[:-1]
+        counts = np.bincount(self.codes, self.repeats, len(self.words) + 1)
+        return counts[:-1].astype(np.int64, copy=False)
 
     def absent(self) -> Bools:
         """The words that mean missing, where they stand among numbers."""
@@ -259,7 +261,8 @@ def _refuse_mistyped(
     rows = np.flatnonzero(np.append(bad, False)[column.codes])
     at = int(column.codes[rows[0]])
     word = column.words[at]
-    others = f" It is the first of {rows.size:,} such cells." if rows.size > 1 else ""
+    count = column.counts()[bad].sum()
+    others = f" It is the first of {count:,} such cells." if count > 1 else ""
     remedy = (
         f" Correct the cell, or if it means missing, give {option('missing', word)}. "
         f"If the column holds categories, write C({name})."
@@ -397,4 +400,4 @@ def _words(series: pl.Series, table: Table) -> _Words:
     words = sorted(set(tidy) - {"", *table.options.missing})
     number = {word: at for at, word in enumerate(words)}
     lookup = np.array([number.get(word, len(words)) for word in tidy], np.int64)
-    return _Words(words, lookup[positions])
+    return _Words(words, lookup[positions], table.repeats)

@@ -82,8 +82,35 @@ class _Layout:
         return self.matches, (regular + 1) * (width > 1 or self.matches > 0), width
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Reader:
+    """What a file's first rows settle. It reads the file, or its header and a piece."""
+
+    layout: _Layout
+    offset: int  # in bytes, of the header's end
+    regular: bool  # as far as the first rows show
+    chosen: dict[str, int]
+    numeric: dict[str, str]
+    unnamed: frozenset[str]
+    lean: int
+    options: ReadOptions
+
+    def read(self, source: Source) -> Table:
+        layout, chosen, table = self.layout, self.chosen, None
+        if self.regular:
+            table = _read_regular(source, layout, self.offset, chosen, self.numeric)
+        table = table or _read_irregular(source, layout, chosen, self.options)
+        return replace(
+            table, options=self.options, lean=self.lean, unnamed=self.unnamed
+        )
+
+
 def read(source: Source, selection: Selection, options: ReadOptions) -> Table:
     source, notes = as_utf8(source, options.encoding)
+    return replace(reader_for(source, selection, options).read(source), notes=notes)
+
+
+def reader_for(source: Source, selection: Selection, options: ReadOptions) -> Reader:
     head = _head(source, options)
     lines = _lines(head)
     separators = options.separator or _SEPARATORS
@@ -110,13 +137,10 @@ def read(source: Source, selection: Selection, options: ReadOptions) -> Table:
     numeric = {}
     if options.decimal_mark == "." or (lean >= 0 and not options.decimal_mark):
         numeric = _plain_numbers(layout.sample, chosen, selection)
-    table = None
-    if not layout.padded and not re.search("\r(?!\n)", head):
-        offset = len("".join(lines[: layout.header.last]).encode())
-        offset += 3 * (source.content[:3] == b"\xef\xbb\xbf")
-        table = _read_regular(source, layout, offset, chosen, numeric)
-    table = table or _read_irregular(source, layout, chosen, options)
-    return replace(table, options=options, notes=notes, lean=lean, unnamed=unnamed)
+    offset = len("".join(lines[: layout.header.last]).encode())
+    offset += 3 * (source.content[:3] == b"\xef\xbb\xbf")
+    regular = not layout.padded and not re.search("\r(?!\n)", head)
+    return Reader(layout, offset, regular, chosen, numeric, unnamed, lean, options)
 
 
 def _head(source: Source, options: ReadOptions) -> str:
@@ -212,7 +236,7 @@ def _read_regular(
     frame = _parse(source, layout, chosen, numeric) if chosen else None
     if frame is None:
         return None
-    content, first = source.content, layout.header.last + 1
+    content, first = source.content, layout.header.last + 1 + source.lines_before
     # With every column read, Polars refuses a long line and a short one ends in null.
     if (
         frame.width == width > 1
@@ -275,7 +299,8 @@ def _table(
 ) -> Table:
     """`numbers` are the rows' lines, and `final` is the last row with all its cells."""
     rows = len(numbers)
-    total = is_total(final, layout.sample[: max(rows - 1, 0)])
+    others = layout.sample[: max(source.lines_before + rows - 1, 0)]
+    total = rows > 0 and not source.continues and is_total(final, others)
     parts = (Part(source.name, "line", numbers),)
     totals = (rows - 1,) * total
     return Table(frame, rows, source.name, parts, totals=totals, commas=layout.commas)
@@ -372,14 +397,17 @@ def _read_irregular(
             column.append(cells[at] or None if at < count else None)
     if done < len(lines):
         raise InputError(
-            f"At line {done + 1:,} of {source.name}, a quote opens and is not closed "
+            f"At line {source.lines_before + done + 1:,} of {source.name}, a quote "
+            "opens and is not closed "
             'at the end of its cell. Close it, and write a quote within quotes as "".'
             + swallowed
         )
     frame = pl.DataFrame(
         {name: pl.Series(columns[at], dtype=pl.String) for name, at in chosen.items()}
     )
-    table = _table(source, layout, frame, np.array(numbers, np.int64), final)
+    table = _table(
+        source, layout, frame, np.array(numbers, np.int64) + source.lines_before, final
+    )
     return replace(table, ragged=ragged, skipped=skipped)
 
 

@@ -1,9 +1,10 @@
 """From a path, a glob or a frame to a `Table`. A file's content shows its format."""
 
+import contextlib
 import io
 import itertools
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -28,31 +29,36 @@ def read(
 
     In a text file, the `verbatim` columns stay text, exactly as they were written.
     """
-    if not isinstance(options := options or DEFAULTS, ReadOptions):
-        raise InputError('Give reading options as read=od.ReadOptions(separator=";").')
+    options = checked_options(options)
     selection = Selection(list(dict.fromkeys(map(str, wanted))), everything, verbatim)
     forking.note_use()
     if not isinstance(data, str | os.PathLike):
         return frames.read(data, selection, options)
     forking.require_threads(f"read {data}")
     first, *others = sources.expand(name := os.fspath(data))
-    table = _read_file(first, selection, options)
+    table = read_file(first, selection, options)
     if not others:
         return table
     # The first file says what "everything" is.
     names = [column for column in table.names if column not in table.unnamed]
     selection = Selection(names, verbatim=verbatim)
-    tables = [table, *(_read_file(other, selection, options) for other in others)]
+    tables = [table, *(read_file(other, selection, options) for other in others)]
     return _joined(tables, names, name)
 
 
-def _read_file(name: str, selection: Selection, options: ReadOptions) -> Table:
+def checked_options(options: ReadOptions | None) -> ReadOptions:
+    if not isinstance(options := options or DEFAULTS, ReadOptions):
+        raise InputError('Give reading options as read=od.ReadOptions(separator=";").')
+    return options
+
+
+def read_file(name: str, selection: Selection, options: ReadOptions) -> Table:
     source = sources.load(name)
     start = source.content[:8]
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return workbooks.read(source, selection, options)
     frame: pl.DataFrame | pl.LazyFrame
-    try:
+    with reading_typed(source.name):
         if start.startswith(b"PAR1\x15") or start[:4] == source.content[-4:] == b"PAR1":
             frame = pl.scan_parquet(source.for_polars, glob=False)
         elif start.startswith(b"ARROW1\0\0"):
@@ -62,9 +68,15 @@ def _read_file(name: str, selection: Selection, options: ReadOptions) -> Table:
         else:
             return delimited.read(source, selection, options)
         return frames.of_polars(frame, selection, options, source.name)
+
+
+@contextlib.contextmanager
+def reading_typed(name: str) -> Iterator[None]:
+    try:
+        yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise InputError(
-            f"Cannot read {source.name} ({str(error).splitlines()[0]}). It may be "
+            f"Cannot read {name} ({str(error).splitlines()[0]}). It may be "
             "damaged or cut short; write it again."
         ) from None
 

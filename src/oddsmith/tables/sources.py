@@ -29,6 +29,9 @@ class Source:
     encoding: str = field(default="", kw_only=True)  # of the file, unless plain ASCII
     content: bytes | mmap.mmap
     path: Path | None = None  # of a file that holds exactly the `content`
+    # Where the content is a file's header and then a piece of the rest:
+    lines_before: int = 0  # that were left out in between
+    continues: bool = False
 
     @property
     def for_polars(self) -> Path | bytes:

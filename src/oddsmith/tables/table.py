@@ -140,6 +140,7 @@ class Table:
     totals: tuple[int, ...] = ()  # rows that sum up the others
     skipped: int = 0  # empty rows between the others, which are not among the `rows`
     commas: bool = False  # whether commas separate its cells
+    repeats: Ints | None = None  # how many rows each stands for, if not one
 
     @property
     def names(self) -> list[str]:

@@ -1,6 +1,7 @@
 """Writing results, so that a failure never leaves half a file."""
 
 import contextlib
+import contextvars
 import gzip
 import io
 import math
@@ -54,11 +55,24 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             partial.unlink()
 
 
-def write(frame: pl.DataFrame, path: str | os.PathLike[str] | None) -> None:
-    """Write in the format that the name ends in, or CSV to standard output."""
+def is_replaced(path: str | os.PathLike[str] | None) -> bool:
+    """Whether what is written there can still be taken back, as a stream's cannot."""
+    if path is None or os.fspath(path) == "-":
+        return False
+    return not (as_path(path).is_char_device() or as_path(path).is_fifo())
+
+
+def write(
+    table: pl.DataFrame | Iterator[pl.DataFrame], path: str | os.PathLike[str] | None
+) -> None:
+    """Write in the format that the name ends in, or CSV to standard output.
+
+    A table in pieces is written as they come.
+    """
+    frames = iter([table]) if isinstance(table, pl.DataFrame) else table
     if path is None or os.fspath(path) == "-":
         sys.stdout.flush()
-        for piece in _csv(frame, ","):
+        for piece in _csv(frames, ","):
             while piece:  # an unbuffered stream may take only a part
                 piece = piece[sys.stdout.buffer.write(piece) :]
         return
@@ -70,16 +84,49 @@ def write(frame: pl.DataFrame, path: str | os.PathLike[str] | None) -> None:
         )
     with replacing(path) as partial, partial.open("wb") as file:
         if name.endswith((".parquet", ".pq")):
-            frame.write_parquet(file)
+            _sink(table, "parquet", file)
         elif name.endswith((".arrow", ".feather", ".ipc")):
-            frame.write_ipc(file)
+            _sink(table, "ipc", file)
         elif name.endswith(".xlsx"):
-            file.write(_workbook(_flat(frame)))
+            file.write(_workbook(_flat(_sheetful(frames))))
         else:
             tabs = name.removesuffix(".gz").endswith(".tsv")
-            for piece in _csv(frame, "\t" if tabs else ","):
+            for piece in _csv(frames, "\t" if tabs else ","):
                 packed = name.endswith(".gz")  # gzip members may follow one another
                 file.write(gzip.compress(piece, 6, mtime=0) if packed else piece)
+
+
+def _sink(table: pl.DataFrame | Iterator[pl.DataFrame], kind: str, file: Any) -> None:
+    if isinstance(table, pl.DataFrame):
+        getattr(table, f"write_{kind}")(file)
+        return
+    from polars.io.plugins import register_io_source
+
+    first, failures = next(table), list[BaseException]()
+    context = contextvars.copy_context()  # Polars asks from a thread of its own
+
+    def frames(*_: object) -> Iterator[pl.DataFrame]:
+        yield first
+        try:
+            while (frame := context.run(next, table, None)) is not None:
+                yield frame
+        except BaseException as error:  # Polars would make it an error of its own
+            failures.append(error)
+
+    try:
+        getattr(register_io_source(frames, schema=first.schema), f"sink_{kind}")(file)
+    except pl.exceptions.PolarsError as error:
+        raise OSError(str(error).splitlines()[0]) from None
+    for failure in failures:
+        raise failure
+
+
+def _sheetful(frames: Iterator[pl.DataFrame]) -> pl.DataFrame:
+    """All the rows, or enough of them to show that they are too many."""
+    whole = next(frames)
+    while whole.height <= _SHEET_ROWS and (frame := next(frames, None)) is not None:
+        whole = whole.vstack(frame)
+    return whole
 
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:
@@ -100,7 +147,12 @@ def _flat(frame: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame([flat(series) for series in frame])
 
 
-def _csv(frame: pl.DataFrame, separator: str) -> Iterator[bytes]:
+def _csv(frames: Iterator[pl.DataFrame], separator: str) -> Iterator[bytes]:
+    for at, frame in enumerate(frames):
+        yield from _lines(frame, separator, header=not at)
+
+
+def _lines(frame: pl.DataFrame, separator: str, *, header: bool) -> Iterator[bytes]:
     names = _as_text(pl.Series(frame.columns, dtype=pl.String))
     for start in range(0, max(frame.height, 1), _SLICE_ROWS):
         piece = pl.DataFrame(
@@ -112,7 +164,9 @@ def _csv(frame: pl.DataFrame, separator: str) -> Iterator[bytes]:
             ]
         )
         piece.write_csv(
-            buffer := io.BytesIO(), separator=separator, include_header=not start
+            buffer := io.BytesIO(),
+            separator=separator,
+            include_header=header and not start,
         )
         yield buffer.getvalue()
 

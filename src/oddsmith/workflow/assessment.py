@@ -1,12 +1,17 @@
 """How a set of predictions fared against the truth, in brief. Saved with a model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
+
+from ..compute.jit import Floats
 from ..decisions.confusion import count_pairs
+from ..decisions.prior import reweighted
 from ..methods.neighbours import NeighboursFit
 from ..present import decisions as shown
 from ..present.document import Block, Heading, say
 from ..present.numbers import number
+from .batched import Batches
 from .cases import Cases
 from .confusion import Confusion
 from .predictor import Predictions, Predictor
@@ -28,8 +33,10 @@ class Assessment:
 
     @classmethod
     def on_training(cls, predictor: Predictor, cases: Cases) -> "Assessment":
-        seen, predictions = predictor.on_training(cases)
         basis = "on the training rows"
+        if isinstance(cases, Batches) and not isinstance(predictor.fit, NeighboursFit):
+            return cls(basis, *_by_pieces(predictor, cases))
+        seen, predictions = predictor.on_training(cases)
         if isinstance(predictor.fit, NeighboursFit):
             sample = (
                 f" of a sample of {seen.count:,}" if seen.count < cases.count else ""
@@ -52,6 +59,24 @@ class Assessment:
                 else "",
             ),
         ]
+
+
+def _by_pieces(predictor: Predictor, batches: Batches) -> tuple[float, Confusion]:
+    question, classes = predictor.question, len(predictor.question.classes)
+
+    def of_piece(cases: Cases) -> tuple[Floats, Confusion]:
+        predictions = predictor.predict(cases)
+        losses = predictions.losses(question, cases) * reweighted(
+            cases.y, cases.weight, None
+        )
+        totals = np.bincount(cases.y, losses, classes).astype(float)
+        return totals, confusion_of(question, cases, predictions)
+
+    losses, confusions = zip(*batches.each(of_piece), strict=True)
+    confusion = replace(confusions[0], counts=sum(c.counts for c in confusions))
+    totals = confusion.counts.sum(axis=1)
+    shares = totals / totals.sum() if question.prior is None else question.prior
+    return float(shares @ (sum(losses) / totals)), confusion
 
 
 def confusion_of(

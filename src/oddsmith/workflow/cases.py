@@ -1,16 +1,17 @@
 """Rows that are ready for a method: columns read, target coded, costs worked out."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compute.blocks import DECIMAL_ROUNDING, Matrix, Rows
+from ..compute.blocks import DECIMAL_ROUNDING, Matrix, Rows, Source
 from ..compute.jit import NO_FLOATS, Floats, Ints
 from ..decisions.intervals import Sampling
 from ..decisions.prior import reweighted
 from ..tables.columns import Columns
+from ..tables.combinations import with_absent_cells
 from ..tables.design import Design, DesignMatrix
 from ..tables.expressions import numbers
 from ..tables.syntax import column
@@ -68,6 +69,30 @@ class Cases:
             ]
             rounding = np.repeat(by_term, design.widths)
         return Rows(self.matrix(design), self.y, self.weight, self.offset, rounding)
+
+    def source(self, design: Design) -> Source:
+        """As `rows`, for a method that needs only a block at a time."""
+        return self.rows(design)
+
+    def uncached(self) -> "Cases":
+        return replace(self, _matrices={})
+
+    def grouped(self, groups: Ints | None) -> "Cases":
+        return replace(self.take(np.arange(self.count)), groups=groups)
+
+    def total_weight(self) -> float:
+        return float(self.weight.sum())
+
+    def with_absent_cells(self, design: Design) -> Design:
+        return with_absent_cells(design, self.columns, self.count)
+
+    def outcomes(self) -> "Cases":
+        """Without the columns: all that judging predictions takes."""
+        return Cases({}, self.count, self.y, self.weight, self.offset, self.cost)
+
+    def pooled(self, classes: int) -> "Cases":
+        """Cases with the same total weight and cost in each class, perhaps fewer."""
+        return self
 
     def take(self, rows: Ints) -> "Cases":
         y, weight, offset = (

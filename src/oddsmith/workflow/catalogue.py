@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..compute.blocks import Rows
+from ..compute.blocks import Mapped, Rows, Source
 from ..compute.jit import Floats, Ints
 from ..decisions import rule
 from ..errors import InputError, listed, suggestion
@@ -21,6 +21,7 @@ from ..methods.neighbours import NeighboursFit, fit_neighbours
 from ..methods.outside import OutsideFit, fit_outside
 from ..methods.quantile import QuantileFit, fit_quantile
 from ..tables.design import Design
+from .batched import Batches
 from .cases import Cases
 from .question import Question
 
@@ -50,6 +51,21 @@ class Job:
         rows = self.cases.rows(self.design)
         # The offset is on the positive class's log odds; a fit is of the second's.
         return rows._replace(offset=-rows.offset) if is_flipped(self.question) else rows
+
+    @property
+    def source(self) -> Source:
+        """As `rows`, but they need not fit in memory."""
+        if not isinstance(self.cases, Batches):
+            return self.rows
+        source = self.cases.source(self.design)
+        if not (self.question.offset and is_flipped(self.question)):
+            return source
+        return Mapped(
+            source,
+            lambda b: b._replace(offset=-b.offset),
+            source.shape[1],
+            source.rounding,
+        )
 
     @property
     def names(self) -> Names:
@@ -113,7 +129,7 @@ def is_flipped(question: Question) -> bool:
 
 def _least_squares(job: Job, **given: Any) -> Fit:
     return fit_least_squares(
-        job.rows, job.names, intercept=job.design.intercept, **given
+        job.source, job.names, intercept=job.design.intercept, **given
     )
 
 
@@ -122,27 +138,27 @@ def _quantile(job: Job, **given: Any) -> Fit:
 
 
 def _logistic(job: Job, **given: Any) -> Fit:
-    return fit_logistic(job.rows, job.names, intercept=job.design.intercept, **given)
+    return fit_logistic(job.source, job.names, intercept=job.design.intercept, **given)
 
 
 def _indicator(job: Job) -> Fit:
     return fit_indicator(
-        job.rows, job.names, intercept=job.design.intercept, prior=job.question.prior
+        job.source, job.names, intercept=job.design.intercept, prior=job.question.prior
     )
 
 
 def _lda(job: Job, **given: Any) -> Fit:
-    return fit_lda(job.rows, job.names, prior=job.question.prior, **given)
+    return fit_lda(job.source, job.names, prior=job.question.prior, **given)
 
 
 def _qda(job: Job, **given: Any) -> Fit:
-    return fit_qda(job.rows, job.names, prior=job.question.prior, **given)
+    return fit_qda(job.source, job.names, prior=job.question.prior, **given)
 
 
 def _naive_bayes(job: Job, **given: Any) -> Fit:
     levels = [len(levels) for levels in job.design.column_levels]
     return fit_naive_bayes(
-        job.rows, job.names, levels=levels, prior=job.question.prior, **given
+        job.source, job.names, levels=levels, prior=job.question.prior, **given
     )
 
 

@@ -28,7 +28,8 @@ from .frames import Frame, as_frame, plain, records
 from .model import Model
 from .question import Question
 from .ranking import CONSTANT, Ranking, rank, verdict
-from .training import Request, Training, prepare
+from .streaming import prepare_by_size
+from .training import Request, Training
 from .trial import try_out
 from .validation import Entrant, Showing
 
@@ -186,7 +187,7 @@ def compare(
     wanted = {entrant.method.wants_classes for entrant in entrants or ()} - {None}
     classes = wanted.pop() if len(wanted) == 1 else None
     with threads.threads(n_jobs):
-        training = prepare(
+        training = prepare_by_size(
             formula,
             data,
             request,
@@ -194,13 +195,8 @@ def compare(
             also=[c for c in (group, time) if c],
         )
         if group:
-            training = replace(
-                training,
-                cases=replace(
-                    training.cases.take(np.arange(training.cases.count)),
-                    groups=plan.groups(training),
-                ),
-            )
+            cases = training.cases.grouped(plan.groups(training))
+            training = replace(training, cases=cases)
         skipped: dict[str, str] = {}
         if entrants is None:
             names, skipped = _default_methods(training)
@@ -343,7 +339,8 @@ def _dimension_remarks(
     if not behind:
         return []
     ks = [k for e in behind for k in showings[e.label].ks]
-    reasons = remarks(training, int(np.median(ks)) if ks else None)
+    knn = any(e.method.name == "knn" for e in behind)  # else the rows may not fit
+    reasons = remarks(training, int(np.median(ks)) if ks else None, knn=knn)
     return [
         reasons[name]
         for name in dict.fromkeys(e.method.name for e in behind)

@@ -135,13 +135,17 @@ def dimension_check(
     )
 
 
-def remarks(training: Training, k: int | None) -> dict[str, str]:
+def remarks(training: Training, k: int | None, *, knn: bool = True) -> dict[str, str]:
     """A sentence for "knn" and for "qda", each only if dimension is likely to hurt it.
 
     Without a k, the sentence speaks of the nearest row alone.
     """
     found = {}
-    if _neighbour_columns(training) >= _LEAST_COLUMNS and training.cases.count > 1:
+    if (
+        knn
+        and _neighbour_columns(training) >= _LEAST_COLUMNS
+        and training.cases.count > 1
+    ):
         found = _neighbours_remark(training, _locality(training, k or 1), k or 1)
     return found | _qda_remark(training)
 

@@ -182,7 +182,7 @@ def explain(study: Study, terms: list[int]) -> list[Explanation]:
     adjusted = results.linear_part(predictor)
     if adjusted is None or not terms or not predictor.design.intercept:
         return []
-    gram = summarise(study.rows, rough_centre(study.rows)).products.grams()[0]
+    gram = summarise(study.source, rough_centre(study.source)).products.grams()[0]
     scatter = gram[1:, 1:] - np.outer(gram[0, 1:], gram[0, 1:]) / gram[0, 0]
     found = []
     for t in terms:

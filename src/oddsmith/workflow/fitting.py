@@ -5,14 +5,14 @@ from typing import Any
 
 from ..compute import threads
 from ..errors import warn
-from ..tables.combinations import with_absent_cells
 from ..tables.table import ReadOptions
 from . import catalogue, origin, saving
 from .assessment import Assessment
 from .inference import Study
 from .model import Model
 from .predictor import train
-from .training import Request, Training, prepare
+from .streaming import prepare_by_size
+from .training import Request, Training
 
 
 def fit(
@@ -64,7 +64,7 @@ def fit(
     chosen = None if method is None else catalogue.find(method)
     classes = chosen.wants_classes if chosen else None
     with threads.threads(n_jobs):
-        training = prepare(formula, data, request, classes=classes)
+        training = prepare_by_size(formula, data, request, classes=classes)
         chosen = chosen or catalogue.default_for(training.question)
         return fitted(chosen, training, chosen.checked(options), made=made)
 
@@ -79,7 +79,7 @@ def fitted(
 ) -> Model:
     """Train on all the rows, and warn of what the fit had to change."""
     cases = training.cases
-    design = with_absent_cells(training.design, cases.columns, cases.count)
+    design = cases.with_absent_cells(training.design)
     predictor = train(method, training.question, design, cases, options)
     cases.detach(predictor.design)
     record = saving.Record(

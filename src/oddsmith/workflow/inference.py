@@ -1,13 +1,13 @@
 """Inference that needs the training rows again: tables per term and per row."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from ..compute.blocks import Rows
+from ..compute.blocks import Rows, Source
 from ..compute.jit import Floats
 from ..decisions.intervals import quantile
 from ..errors import InputError, suggestion
@@ -38,12 +38,16 @@ class Study:
     def rows(self) -> Rows:
         return self.job(self.predictor.design).rows
 
+    @property
+    def source(self) -> Source:
+        return self.job(self.predictor.design).source
+
     def job(self, design: Design) -> Job:
         # A fresh cache, so that the matrices of other designs do not pile up.
         cases = (
             self.training.cases
             if design is self.predictor.design
-            else replace(self.training.cases, _matrices={})
+            else self.training.cases.uncached()
         )
         return Job(self.predictor.question, design, cases)
 
@@ -68,7 +72,7 @@ def robust_linear(study: Study, errors: str) -> Linear:
     """The reported coefficients, with a sandwich covariance."""
     kind = options.choice("errors", errors, *influence.SANDWICHES)
     linear = influence.robust(
-        regression(study.predictor, "robust errors"), study.rows, kind
+        regression(study.predictor, "robust errors"), study.source, kind
     )
     return results.oriented(study.predictor, linear)
 

@@ -3,9 +3,10 @@
 Nothing is imputed or guessed. Such a row keeps its place, with empty results.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -18,6 +19,7 @@ from ..tables.columns import Columns, Labels, Values, missing
 from ..tables.combinations import in_absent_cells
 from ..tables.design import Design
 from ..tables.expressions import categorical_columns, evaluate, numbers
+from ..tables.layout import Selection
 from ..tables.reading import read
 from ..tables.syntax import Node
 from ..tables.table import ReadOptions, Table
@@ -56,24 +58,56 @@ class Problems:
     def column(self) -> pl.Series:
         return pl.Series("problem", list(self.reasons), pl.String).gather(self.code)
 
-    def report(self, table: Table, *, strict: bool, outcome: str) -> str | None:
+
+class Tally(NamedTuple):
+    """What the user must hear about the rows of a table, or of its pieces so far."""
+
+    rows: int = 0
+    bad: int = 0
+    first: str = ""  # the first bad row's place and reason
+    notes: Mapping[str, str] = {}  # by subject, so that pieces do not repeat them
+    skipped: Mapping[str, int] = {}  # empty rows, by file
+
+    def merge(self, later: "Tally") -> "Tally":
+        return Tally(
+            self.rows + later.rows,
+            self.bad + later.bad,
+            self.first or later.first,
+            {**self.notes, **later.notes, **self.notes},
+            Counter(self.skipped) + Counter(later.skipped),
+        )
+
+    def all_notes(self) -> list[str]:
+        return [*self.notes.values()] + [
+            f"Skipped {counted(count, 'empty row')} in {origin}."
+            for origin, count in self.skipped.items()
+        ]
+
+    def report(self, *, strict: bool, outcome: str) -> str | None:
         """Raise if `strict`, else warn once. `outcome` is what befell the rows."""
-        bad = np.flatnonzero(self.code)
-        if not bad.size:
+        if not self.bad:
             return None
-        first = f"{table.where(int(bad[0]))}: {list(self.reasons)[self.code[bad[0]]]}"
-        share = f"{bad.size:,} of {counted(table.rows, 'row')}"
+        share = f"{self.bad:,} of {counted(self.rows, 'row')}"
         if strict:
             raise InputError(
-                f"{share} cannot be scored. The first is {first}. Correct or remove "
-                "them."
+                f"{share} cannot be scored. The first is {self.first}. Correct or "
+                "remove them."
             )
-        outcome = outcome.replace("are ", "is ", 1) if bad.size == 1 else outcome
-        warn(
-            message
-            := f"{share} could not be scored and {outcome}. The first is {first}."
+        outcome = outcome.replace("are ", "is ", 1) if self.bad == 1 else outcome
+        message = (
+            f"{share} could not be scored and {outcome}. The first is {self.first}."
         )
+        warn(message)
         return message
+
+    def require_rows(self, origin: str) -> list[str]:
+        """For evaluation: warn of the rows left out, and return that as a note."""
+        if not self.rows:
+            raise InputError(
+                f"There are no rows in {origin}, only a header. Check the file."
+            )
+        note = self.report(strict=self.bad == self.rows, outcome="are left out")
+        return [note] if note else []
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -82,18 +116,17 @@ class Intake:
     problems: Problems
     good: Ints  # the rows of the table that became cases
     cases: Cases
+    remarks: Tally  # only its notes
+
+    def tally(self) -> Tally:
+        code, first = self.problems.code, ""
+        if (bad := np.flatnonzero(code)).size:
+            reason = list(self.problems.reasons)[code[bad[0]]]
+            first = f"{self.table.where(int(bad[0]))}: {reason}"
+        return self.remarks._replace(rows=self.table.rows, bad=bad.size, first=first)
 
     def require_rows(self) -> list[str]:
-        """For evaluation: warn of the rows left out, and return that as a note."""
-        if not self.table.rows:
-            raise InputError(
-                f"There are no rows in {self.table.origin}, only a header. Check the "
-                "file."
-            )
-        note = self.problems.report(
-            self.table, strict=not self.cases.count, outcome="are left out"
-        )
-        return [note] if note else []
+        return self.tally().require_rows(self.table.origin)
 
 
 def take_in(
@@ -106,6 +139,18 @@ def take_in(
     options: ReadOptions | None = None,
 ) -> Intake:
     """Match columns by name. `labelled` rows have the target, and any weights, too."""
+    chosen = selection_for(question, design, labelled, keep)
+    table = read(data, chosen.wanted, verbatim=chosen.verbatim, options=options)
+    intake = of_table(table, question, design, labelled=labelled)
+    for note in intake.remarks.all_notes():
+        warn(note)
+    return intake
+
+
+def _nodes(
+    question: Question, design: Design, labelled: bool
+) -> tuple[list[Node], list[Node]]:
+    """Every expression that is needed, and the offset, weights and costs among them."""
     extras = [
         node
         for node in (question.offset, question.weights if labelled else None)
@@ -122,6 +167,13 @@ def take_in(
         *costs,
         *[question.target] * labelled,
     ]
+    return nodes, extras + costs
+
+
+def selection_for(
+    question: Question, design: Design, labelled: bool, keep: Sequence[str]
+) -> Selection:
+    nodes = _nodes(question, design, labelled)[0]
     names = list(dict.fromkeys(name for node in nodes for name in node.columns))
     # Left as text, so that 007 keeps its zeros and 1.234 is not read in haste.
     words = [
@@ -130,29 +182,29 @@ def take_in(
         if (variable := question.variables[name]).kind != "number"
         or variable.decimal == ","
     ]
-    table = read(
-        data,
-        list(dict.fromkeys([*names, *keep])),
-        verbatim=[*keep, *words],
-        options=options,
-    )
+    return Selection(list(dict.fromkeys([*names, *keep])), verbatim=[*keep, *words])
+
+
+def of_table(
+    table: Table, question: Question, design: Design, *, labelled: bool
+) -> Intake:
+    nodes, extras = _nodes(question, design, labelled)
     problems = Problems(table.rows)
     problems.add_each(dict.fromkeys(table.totals, "it is a row of totals"))
     problems.add_each(table.ragged)
-    notes = list(table.notes)
-    if table.skipped and not labelled:  # the output no longer lines up with the file
-        notes.append(
-            f"Skipped {counted(table.skipped, 'empty row')} in {table.origin}."
-        )
     coded = {name for node in nodes for name in categorical_columns(node)}
+    guesses: dict[str, list[str]] = {name: [] for n in nodes for name in n.columns}
     columns = {
         name: _read_column(
             table, name, question.variables[name], name in coded, problems, notes
         )
-        for name in names
+        for name, notes in guesses.items()
     }
-    for note in notes:
-        warn(note)
+    remarks = Tally(
+        notes={n: n for n in table.notes} | {c: n[0] for c, n in guesses.items() if n},
+        # The output no longer lines up with the file.
+        skipped={table.origin: table.skipped} if table.skipped and not labelled else {},
+    )
 
     for factor in design.factors:
         if factor.levels:
@@ -161,7 +213,7 @@ def take_in(
         problems.add(
             rows, f'the training data did not have this combination of "{term}"'
         )
-    numeric = [f.node for f in design.factors if not f.levels] + extras + costs
+    numeric = [f.node for f in design.factors if not f.levels] + extras
     if labelled and question.classes:
         _check_levels(question.target, question.classes, columns, problems)
     _check_finite(
@@ -179,7 +231,9 @@ def take_in(
     if len(good) < table.rows:
         columns = {name: values[good] for name, values in columns.items()}
     y = _truth(question, columns, len(good)) if labelled else NO_FLOATS
-    return Intake(table, problems, good, Cases.of(question, columns, len(good), y))
+    return Intake(
+        table, problems, good, Cases.of(question, columns, len(good), y), remarks
+    )
 
 
 def _read_column(

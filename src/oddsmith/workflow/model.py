@@ -16,15 +16,23 @@ from ..methods.discriminant import LDAFit
 from ..methods.logistic import LogisticFit
 from ..methods.neighbours import NeighboursFit
 from ..present.document import Block, Printable
-from ..tables.design import Factor
-from ..tables.expressions import numbers
 from ..tables.table import ReadOptions
-from . import effects, explanation, inference, origin, results, saving, scoring, summary
+from . import (
+    applying,
+    effects,
+    explanation,
+    inference,
+    origin,
+    results,
+    saving,
+    scoring,
+    summary,
+)
 from .assessment import Assessment
+from .cases import Cases
 from .evaluation import Evaluation
 from .frames import Frame, as_frame, plain, records
 from .inference import Study
-from .intake import take_in
 from .validation import Entrant, left_out
 
 if TYPE_CHECKING:
@@ -102,29 +110,24 @@ class Model(Printable):
         With `strict` it is an error instead. `interval` is "confidence", for the
         mean or a probability, or "prediction", for a new row's own value.
         """
-        keep = list(dict.fromkeys([keep] if isinstance(keep, str) else keep))
-        predictor, design = self._predictor, self._predictor.design
-        # A new row's spread depends on its own precision, so that is read as well.
-        precision = (
-            self._question.weights
-            if interval == "prediction" and not summary.repeats_rows(predictor.fit)
-            else None
+        return applying.predict(
+            *self._scoring(interval, level, keep, read), data, strict
         )
-        if precision:
-            design = replace(design, factors=(*design.factors, Factor(precision)))
-        intake = take_in(data, self._question, design, keep=keep, options=read)
-        cases = intake.cases
-        predictions = predictor.predict(cases)
-        columns = scoring.prediction_columns(self._question, predictions)
-        if precision:
-            cases = replace(
-                cases, weight=numbers(precision, cases.columns, cases.count)
-            )
-        if interval is not None:
-            columns |= scoring.interval_columns(
-                predictor, cases, predictions, interval, level
-            )
-        return scoring.in_place(columns, intake, data, keep, strict=strict)
+
+    @threads.threads()
+    def write_predictions(
+        self,
+        data: Any,
+        path: str | os.PathLike[str] | None,
+        *,
+        interval: str | None = None,
+        level: float = 0.95,
+        keep: str | Sequence[str] = (),
+        strict: bool = False,
+        read: ReadOptions | None = None,
+    ) -> None:
+        """As `predict`, to a file or standard output, without holding the results."""
+        applying.write(*self._scoring(interval, level, keep, read), data, strict, path)
 
     @threads.threads()
     def transform(
@@ -136,37 +139,18 @@ class Model(Printable):
             raise InputError(
                 'Only LDA has discriminant coordinates. Fit with method="lda".'
             )
-        intake = take_in(data, self._question, design, options=read)
-        found = fit.coordinates(intake.cases.matrix(design))
-        columns = {f"LD{i}": values for i, values in enumerate(found, 1)}
-        return scoring.in_place(columns, intake, data, (), strict=strict)
+
+        def coordinates(cases: Cases) -> scoring.Columns:
+            found = fit.coordinates(cases.matrix(design))
+            return {f"LD{i}": values for i, values in enumerate(found, 1)}
+
+        reading = applying.Reading(self._question, design, read)
+        return applying.predict(coordinates, reading, data, strict)
 
     @threads.threads()
     def evaluate(self, data: Any, *, read: ReadOptions | None = None) -> Evaluation:
         """The loss and every metric on labelled rows. Print it, or index it by name."""
-        question = self._question
-        intake = take_in(
-            data, question, self._predictor.design, labelled=True, options=read
-        )
-        notes, cases = intake.require_rows(), intake.cases
-        predictions = self._predictor.predict(cases)
-        if not np.isfinite(predictions.values).all():
-            raise InputError(
-                "Some rows have values too large to score. Find them with predict."
-            )
-        sampling = cases.sampling(
-            question, repeats=summary.repeats_rows(self._predictor.fit)
-        )
-        basis, pandas = f"on {intake.table.origin}", intake.table.index is not None
-        return Evaluation(
-            question,
-            cases,
-            predictions,
-            sampling,
-            basis=basis,
-            notes=notes,
-            pandas=pandas,
-        )
+        return applying.evaluate(self._predictor, data, read)
 
     @threads.threads()
     def coefficients(
@@ -362,6 +346,17 @@ class Model(Printable):
             self._record, assessment=self._assessment, explanations=explanations
         )
 
+    def _scoring(
+        self,
+        interval: str | None,
+        level: float,
+        keep: str | Sequence[str],
+        read: ReadOptions | None,
+    ) -> tuple[applying.Scorer, applying.Reading]:
+        keep = list(dict.fromkeys([keep] if isinstance(keep, str) else keep))
+        score = applying.Scorer(self._predictor, interval, level)
+        return score, applying.Reading(self._question, score.design, read, keep=keep)
+
     def _coefficients(
         self, level: float, errors: str | None, interval: str
     ) -> dict[str, Any]:
@@ -392,8 +387,8 @@ class Model(Printable):
         """Rows that the fit dropped are absent, so each row says which one it is."""
         training = self._study.training
         if self._pandas:
-            return as_frame(columns, True, training.index[training.table_rows])
-        return as_frame({"row": training.table_rows, **columns}, False)
+            return as_frame(columns, True, training.index[training.table_rows[:]])
+        return as_frame({"row": training.table_rows[:], **columns}, False)
 
 
 def load(path: str | os.PathLike[str]) -> Model:

@@ -1,6 +1,6 @@
 """A fit joined to its prior and its loss: from cases to probabilities and decisions."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from ..methods.indicator import IndicatorFit
 from ..methods.leave_one_out import has_closed_form, leave_one_out
 from ..methods.neighbours import NeighboursFit
 from ..tables.design import Design
+from .batched import Batches, require_rows
 from .cases import Cases
 from .catalogue import Fit, Job, Method
 from .question import Question
@@ -29,6 +30,16 @@ class Predictions:
     action: Ints = field(default_factory=lambda: NO_INDEX)
     expected_loss: Floats = field(default_factory=lambda: NO_FLOATS)
     probable: bool = False  # whether the values are probabilities
+
+    @classmethod
+    def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
+        fields = zip(
+            *((p.values, p.action, p.expected_loss) for p in parts), strict=True
+        )
+        values, action, expected = (
+            np.concatenate(arrays, axis=-1) for arrays in fields
+        )
+        return cls(values, action, expected, parts[0].probable)
 
     def take(self, rows: Ints) -> "Predictions":
         if not self.action.size:
@@ -62,6 +73,9 @@ class Predictor:
         return bool(self.question.classes) and not isinstance(self.fit, IndicatorFit)
 
     def predict(self, cases: Cases) -> Predictions:
+        if isinstance(cases, Batches):
+            require_rows(cases.count, 4 + 2 * len(self.question.classes))
+            return Predictions.joined(cases.each(self.predict))
         fit: Any = self.fit
         if self.gives_probabilities:
             return self.decide(probabilities(self.log_scores(cases)), cases.cost)
@@ -147,7 +161,7 @@ class Predictor:
 
 def _check_total_weight(name: str, cases: Cases, needed: int) -> None:
     """Weights that add up to 1 would make a large table count as a single row."""
-    if (total := float(cases.weight.sum())) <= needed + 1 < cases.count / 2:
+    if (total := cases.total_weight()) <= needed + 1 < cases.count / 2:
         raise InputError(
             f'The weights "{name}" count as repeated rows, and add up to only '
             f"{total:.3g}. Multiply them so that they add up to the number of rows."
@@ -171,8 +185,9 @@ def train(
     fit = method.fit(Job(question, design, cases), **options)
     if not question.classes:
         return Predictor(question, design, fit, (), None)
-    weight = reweighted(cases.y, cases.weight, question.prior)
-    order = rule.preference(cases.y, weight, cases.cost)
+    pooled = cases.pooled(len(question.classes))
+    weight = reweighted(pooled.y, pooled.weight, question.prior)
+    order = rule.preference(pooled.y, weight, pooled.cost)
     predictor = Predictor(question, design, fit, tuple(order.tolist()), None)
     if question.demand is None:
         return predictor

@@ -14,6 +14,7 @@ from ..compute.blocks import Rows
 from ..methods.logistic import LogisticFit
 from ..methods.moments import Moments, rough_centre, summarise
 from ..tables.expressions import learns
+from .batched import Batches
 from .catalogue import Fit, Method
 from .folds import Split
 from .training import Training
@@ -43,6 +44,7 @@ class Reuse:
             method.name in ("least-squares", "lda", "qda")
             and self._same_columns
             and partition
+            and not isinstance(training.cases, Batches)
             and cells < _MOST_CELLS
         ):
             rows = training.cases.rows(design)

@@ -23,6 +23,7 @@ from .predictor import Predictions, Predictor
 from .question import Question
 
 Columns = dict[str, Any]
+LEFT_EMPTY = 'are left empty, with the reason in "problem"'
 
 
 def prediction_columns(question: Question, predictions: Predictions) -> Columns:
@@ -87,10 +88,8 @@ def interval_columns(
     }
 
 
-def in_place(
-    columns: Columns, intake: Intake, data: Any, keep: Sequence[str], *, strict: bool
-) -> Frame:
-    """The results spread over all the table's rows, between `keep` and `problem`."""
+def spread(columns: Columns, intake: Intake, keep: Sequence[str]) -> pl.DataFrame:
+    """The results spread over all the table's rows, and `problem`."""
     overflowed = ~np.isfinite(next(iter(columns.values())))
     intake.problems.add(intake.good[overflowed], "its values are too large to score")
     frame = pl.DataFrame(columns, nan_to_null=True)
@@ -105,17 +104,30 @@ def in_place(
             f'Cannot keep the column "{name}": the predictions have one of that name. '
             "Rename it."
         )
-    intake.problems.report(
-        intake.table,
-        strict=strict,
-        outcome='are left empty, with the reason in "problem"',
-    )
+    return frame
+
+
+def with_kept(frame: pl.DataFrame, intake: Intake, keep: Sequence[str]) -> pl.DataFrame:
+    kept = [intake.table.frame[name] for name in keep]
+    return pl.DataFrame([*kept, *frame]) if keep else frame
+
+
+def reported(
+    columns: Columns, intake: Intake, keep: Sequence[str], strict: bool
+) -> pl.DataFrame:
+    """`spread`, with a warning or an error if some rows have no results."""
+    frame = spread(columns, intake, keep)
+    intake.tally().report(strict=strict, outcome=LEFT_EMPTY)
+    return frame
+
+
+def in_place(
+    columns: Columns, intake: Intake, data: Any, keep: Sequence[str], *, strict: bool
+) -> Frame:
+    """The results between `keep` and `problem`, in a frame of the kind of `data`."""
+    frame = reported(columns, intake, keep, strict)
     if intake.table.index is None:
-        return (
-            pl.DataFrame([*(intake.table.frame[name] for name in keep), *frame])
-            if keep
-            else frame
-        )
+        return with_kept(frame, intake, keep)
     out = as_frame(frame, True, intake.table.index)
     for at, name in enumerate(keep):
         out.insert(at, name, data.iloc[:, [*map(str, data.columns)].index(name)].array)

@@ -1,17 +1,17 @@
 """From a formula and a table to the question, the design and the training rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
 
 from ..compute.blocks import FLOAT32_ROUNDING
-from ..compute.jit import Bools, Floats, Ints
+from ..compute.jit import Ints
 from ..decisions.labels import position, text
 from ..decisions.prior import shares
-from ..errors import InputError, counted, listed, warn
+from ..errors import InputError, listed, warn
 from ..methods import options
 from ..tables import cells
 from ..tables.columns import Columns, Labels, Values, missing
@@ -24,12 +24,14 @@ from ..tables.expressions import (
     numeric_columns,
 )
 from ..tables.formula import Formula, Term
+from ..tables.layout import Selection
 from ..tables.losses import Spec, read_spec, resolve, spec_columns
 from ..tables.reading import read
 from ..tables.syntax import Node, column, parse_expression
-from ..tables.table import ReadOptions, Table, option
+from ..tables.table import ReadOptions, Table
 from .cases import Cases
 from .question import Demand, Question, Variable
+from .usable import check_finite, data_rows, usable_rows
 
 MOST_CLASSES = 1_000
 _CODE_LIKE = 12  # a numeric target with no more whole values than this gets a note
@@ -50,15 +52,167 @@ class Request:
     read: ReadOptions | None = None
 
 
+class Places(Protocol):
+    def __getitem__(self, rows: Any, /) -> Ints: ...
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Training:
     question: Question
     design: Design
     cases: Cases
     terms: Sequence[Term]  # from which a fold learns its own design
-    table_rows: Ints  # each case's row in the table
+    table_rows: Places  # each case's row in the table
     index: Any  # the table's pandas index, or None
     notes: tuple[str, ...]
+
+
+class Outline(NamedTuple):
+    """The formula, once the table's columns are known."""
+
+    intercept: bool
+    terms: Sequence[Term]
+    weights: Node | None
+    offset: Node | None
+    roles: dict[str, cells.Role]  # of every column that is used
+
+
+class Recipe(NamedTuple):
+    """All that is known before the table is read."""
+
+    formula: Formula
+    request: Request
+    spec: Spec | None
+    weights: Node | None
+    offset: Node | None
+    classes: bool | None
+    also: Sequence[str]
+
+    @classmethod
+    def of(
+        cls,
+        formula: str,
+        data: Any,
+        request: Request,
+        classes: bool | None,
+        also: Sequence[str],
+    ) -> "Recipe":
+        parsed = Formula.parse(formula)
+        numeric_loss = isinstance(request.loss, str) and request.loss in (
+            "squared",
+            "absolute",
+        )
+        spec = (
+            None
+            if request.loss is None or numeric_loss
+            else read_spec(request.loss, request.read)
+        )
+        weights, offset = (
+            _named(text, data) for text in (request.weights, request.offset)
+        )
+        if classes is None and (
+            numeric_loss
+            or spec
+            or request.prior is not None
+            or request.positive is not None
+        ):
+            classes = not numeric_loss
+        return cls(parsed, request, spec, weights, offset, classes, also)
+
+    @property
+    def reserved(self) -> list[str]:
+        nodes = filter(None, (self.weights, self.offset))
+        return [*(c for node in nodes for c in node.columns), *self.also]
+
+    @property
+    def selection(self) -> Selection:
+        parsed = self.formula
+        wanted = [*parsed.columns, *self.reserved, *spec_columns(self.spec or {})]
+        coded = [
+            *categorical_columns(parsed.target),
+            *categorical_columns(parsed.right),
+        ]
+        return Selection(list(dict.fromkeys(map(str, wanted))), parsed.has_dot, coded)
+
+    def outline(self, table: Table) -> Outline:
+        parsed, _, spec, weights, offset, _, also = self
+        reserved, coded = self.reserved, self.selection.verbatim
+        intercept, terms, offsets = parsed.expand(
+            table.names, [*reserved, *table.unnamed]
+        )
+        if not terms and not intercept:
+            raise InputError(
+                "The formula has no predictors and no intercept. Add a column."
+            )
+        offsets += [offset] if offset else []
+        offset = (
+            Node("+", "", tuple(offsets), " + ".join(n.source for n in offsets))
+            if offsets
+            else None
+        )
+
+        nodes = [
+            parsed.target,
+            *(f for term in terms for f in term),
+            *(n for n in (weights, offset) if n),
+        ]
+        names = list(
+            dict.fromkeys(
+                [
+                    *(c for n in nodes for c in n.columns),
+                    *spec_columns(spec or {}),
+                    *also,
+                ]
+            )
+        )
+        computed = [
+            *(c for node in nodes for c in numeric_columns(node)),
+            *(weights.columns if weights else ()),
+            *spec_columns(spec or {}),
+        ]
+        # Of two roles for one column, the later in this list counts.
+        roles: dict[str, cells.Role] = dict.fromkeys(also, "key")
+        roles |= dict.fromkeys((c for node in nodes for c in node.columns), "term")
+        roles |= dict.fromkeys(coded, "category")
+        roles |= dict.fromkeys(computed, "number")
+        used = {name: roles[name] for name in names}
+        return Outline(intercept, terms, weights, offset, used)
+
+    def warn_of_classes(self, learned: Mapping[str, cells.Learned]) -> None:
+        for name in self.formula.target.columns:
+            if learned[name].kind == "text":  # a stray NA or spelling changes them
+                for note in learned[name].notes:
+                    warn(note)
+
+    def question(
+        self,
+        outline: Outline,
+        learned: Mapping[str, cells.Learned],
+        columns: Columns,
+        count: int,
+    ) -> tuple[Question, Cases, list[str]]:
+        """From the usable rows, which also come back as cases, with any notes."""
+        parsed, request, spec, weights, _, classes, _ = self
+        columns = {
+            name: v.used() if isinstance(v, Labels) else v
+            for name, v in columns.items()
+        }
+        target, notes = _target(parsed.target, columns, count, classes)
+        variables = {
+            name: Variable(
+                learned[name].kind,
+                v.levels
+                if isinstance(v, Labels) and learned[name].kind == "text"
+                else (),
+                learned[name].decimal,
+            )
+            for name, v in columns.items()
+        }
+        question = _question(
+            parsed, variables, target, request, spec, weights, outline.offset
+        )
+        y = target.codes if isinstance(target, Labels) else np.array(target)
+        return question, Cases.of(question, columns, count, y), notes
 
 
 def prepare(
@@ -70,105 +224,39 @@ def prepare(
     also: Sequence[str] = (),
 ) -> Training:
     """`classes` is what the method needs, if it cares. `also` are columns to carry."""
-    parsed = Formula.parse(formula)
-    numeric_loss = isinstance(request.loss, str) and request.loss in (
-        "squared",
-        "absolute",
-    )
-    spec = (
-        None
-        if request.loss is None or numeric_loss
-        else read_spec(request.loss, request.read)
-    )
-    weights, offset = (_named(text, data) for text in (request.weights, request.offset))
-    reserved = [*(c for node in (weights, offset) if node for c in node.columns), *also]
-    wanted = [*parsed.columns, *reserved, *spec_columns(spec or {})]
-    coded = [*categorical_columns(parsed.target), *categorical_columns(parsed.right)]
+    return of_whole(Recipe.of(formula, data, request, classes, also), data)
+
+
+def of_whole(recipe: Recipe, data: Any) -> Training:
+    """For a table that is read into memory."""
+    chosen = recipe.selection
     table = read(
         data,
-        list(dict.fromkeys(wanted)),
-        everything=parsed.has_dot,
-        verbatim=coded,
-        options=request.read,
+        chosen.wanted,
+        everything=chosen.everything,
+        verbatim=chosen.verbatim,
+        options=recipe.request.read,
     )
-    table = _data_rows(table)
-    intercept, terms, offsets = parsed.expand(table.names, [*reserved, *table.unnamed])
-    if not terms and not intercept:
-        raise InputError(
-            "The formula has no predictors and no intercept. Add a column."
-        )
-    offsets += [offset] if offset else []
-    offset = (
-        Node("+", "", tuple(offsets), " + ".join(n.source for n in offsets))
-        if offsets
-        else None
-    )
-
-    nodes = [
-        parsed.target,
-        *(f for term in terms for f in term),
-        *(n for n in (weights, offset) if n),
-    ]
-    names = list(
-        dict.fromkeys(
-            [*(c for n in nodes for c in n.columns), *spec_columns(spec or {}), *also]
-        )
-    )
-    computed = [
-        *(c for node in nodes for c in numeric_columns(node)),
-        *(weights.columns if weights else ()),
-        *spec_columns(spec or {}),
-    ]
-    # Of two roles for one column, the later in this list counts.
-    roles: dict[str, cells.Role] = dict.fromkeys(also, "key")
-    roles |= dict.fromkeys((c for node in nodes for c in node.columns), "term")
-    roles |= dict.fromkeys(coded, "category")
-    roles |= dict.fromkeys(computed, "number")
-    learned = {name: cells.learn(table, name, roles[name]) for name in names}
+    table = data_rows(table)
+    outline = recipe.outline(table)
+    learned = {n: cells.learn(table, n, role) for n, role in outline.roles.items()}
     columns = {name: found.values for name, found in learned.items()}
-    for name in parsed.target.columns:
-        if learned[name].kind == "text":  # a stray NA or spelling changes the classes
-            for note in learned[name].notes:
-                warn(note)
-    kept, notes = _usable_rows(table, columns, weights)
+    recipe.warn_of_classes(learned)
+    kept, gaps = usable_rows(table, columns, recipe.weights)
+    notes = gaps.notes(recipe.weights)
     if len(kept) < table.rows:
         columns = {name: values[kept] for name, values in columns.items()}
-    columns = {
-        name: v.used() if isinstance(v, Labels) else v for name, v in columns.items()
-    }
-
-    if classes is None and (
-        numeric_loss
-        or spec
-        or request.prior is not None
-        or request.positive is not None
-    ):
-        classes = not numeric_loss
-    target, target_notes = _target(parsed.target, columns, len(kept), classes)
-    variables = {
-        name: Variable(
-            learned[name].kind,
-            v.levels if isinstance(v, Labels) and learned[name].kind == "text" else (),
-            learned[name].decimal,
-        )
-        for name, v in columns.items()
-    }
-    question = _question(parsed, variables, target, request, spec, weights, offset)
-    y = target.codes if isinstance(target, Labels) else np.array(target)
-    cases = Cases.of(question, columns, len(kept), y)
-    single = {
-        name: FLOAT32_ROUNDING
-        for name in names
-        if table.frame[name].dtype == pl.Float32
-    }
-    cases = replace(cases, rounding=single)
-    design = Design.learn(intercept, terms, columns, len(kept))
-    _check_finite(table, kept, question, design, cases)
+    question, cases, target_notes = recipe.question(
+        outline, learned, columns, len(kept)
+    )
+    cases = replace(cases, rounding=roundings(table, learned))
+    design = Design.learn(outline.intercept, outline.terms, cases.columns, len(kept))
+    check_finite(table, kept, question, design, cases)
     return Training(
         question,
         design,
         cases,
-        terms,
+        outline.terms,
         kept,
         table.index,
         (
@@ -178,6 +266,10 @@ def prepare(
             *target_notes,
         ),
     )
+
+
+def roundings(table: Table, names: Iterable[str]) -> dict[str, float]:
+    return {n: FLOAT32_ROUNDING for n in names if table.frame[n].dtype == pl.Float32}
 
 
 def _named(source: str | None, data: Any) -> Node | None:
@@ -194,71 +286,6 @@ def _named(source: str | None, data: Any) -> Node | None:
         return parse_expression(source)
     except InputError:  # a name with spaces or signs in it
         return column(source)
-
-
-def _data_rows(table: Table) -> Table:
-    """Refuse ragged lines, and leave out what is in the file but is not data."""
-    if not table.rows:
-        raise InputError(
-            f"There are no rows in {table.origin}, only a header. Check the file."
-        )
-    for row, why in table.ragged.items():
-        if row not in table.totals:
-            raise InputError(
-                f"At {table.where(row)}, {why}. Correct or remove the line; a cell "
-                "that holds the separator needs quotes. If lines only lack their "
-                f"last cells, give {option('short_lines', 'pad')}."
-            )
-    notes = [f"Left out the totals at {table.where(row)}." for row in table.totals]
-    notes += [
-        f'"." leaves out {name}, which has no name.' for name in sorted(table.unnamed)
-    ]
-    return (
-        replace(table.without_totals(), notes=(*table.notes, *notes))
-        if notes
-        else table
-    )
-
-
-def _usable_rows(
-    table: Table, columns: Columns, weights: Node | None
-) -> tuple[Ints, list[str]]:
-    gaps = {
-        name: gap for name, values in columns.items() if (gap := missing(values)).any()
-    }
-    dropped: Bools = np.zeros(table.rows, bool)
-    for gap in gaps.values():
-        dropped |= gap
-    by_column = ", ".join(f'"{name}" {gap.sum():,}' for name, gap in gaps.items())
-    if dropped.all():
-        raise InputError(
-            f"Every row has a missing cell (by column: {by_column}). Leave out the "
-            "emptiest columns."
-        )
-    notes = (
-        [
-            f"Dropped {counted(dropped.sum(), 'row')} with a missing cell (by column: "
-            f"{by_column})."
-        ]
-        if gaps
-        else []
-    )
-    if weights:
-        weight = numbers(weights, columns, table.rows)
-        for row in np.flatnonzero(~dropped & ~((weight >= 0) & (weight < np.inf)))[:1]:
-            raise InputError(
-                f'The weight "{weights.source}" is {weight[row]:g} at '
-                f"{table.where(row)}. "
-                "Weights must be finite and not negative."
-            )
-        if zeros := int(np.sum(~dropped & (weight == 0))):
-            notes.append(f"Dropped {counted(zeros, 'row')} of weight 0.")
-            dropped |= weight == 0
-        if dropped.all():
-            raise InputError(
-                f'Every weight in "{weights.source}" is zero. Check the column.'
-            )
-    return np.flatnonzero(~dropped), notes
 
 
 def _target(
@@ -380,33 +407,3 @@ def _question(
         weights=weights,
         offset=offset,
     )
-
-
-def _check_finite(
-    table: Table, kept: Ints, question: Question, design: Design, cases: Cases
-) -> None:
-    """Refuse infinity, and what a function makes of a value outside its range."""
-    found: list[tuple[str, Floats]] = [(question.target.source, cases.y)]
-    found += [(question.offset.source, cases.offset)] if question.offset else []
-    found += [("A cost", cases.cost.sum(axis=(0, 1)))]
-    for factor, values in zip(
-        design.factors, design.values(cases.columns, cases.count), strict=True
-    ):
-        found.append(
-            (
-                factor.node.source,
-                np.where(values < 0, np.nan, 0)
-                if factor.levels and values.min() < 0
-                else values,
-            )
-        )
-    for name, values in found:
-        if values.dtype.kind == "f" and not np.isfinite(values).all():
-            bad = np.argwhere(~np.isfinite(values))
-            what = "undefined" if np.isnan(values[tuple(bad[0])]) else "infinite"
-            rows = np.unique(bad[:, 0]).size
-            others = f" and in {counted(rows - 1, 'more row')}" if rows > 1 else ""
-            raise InputError(
-                f'"{name}" is {what} at {table.where(int(kept[bad[0, 0]]))}{others}. '
-                "Correct or drop such rows, or change the formula."
-            )

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..compute.jit import Ints
 from ..tables.table import ReadOptions
+from .batched import Batches, require_rows
 from .cases import Cases
 from .fairness import scorable
 from .folds import LEAVE_ONE_OUT, Plan, Split
@@ -29,6 +30,9 @@ def try_out(
     training: Training, entrants: list[Entrant], plan: Plan, read: ReadOptions | None
 ) -> Trial:
     cases = training.cases
+    if isinstance(cases, Batches):  # every entrant's predictions for every row are held
+        each = 6 + 2 * len(training.question.classes)
+        require_rows(cases.count, 8 + plan.repeats * (1 + len(entrants)) * each)
     if plan.test is not None:
         intake = take_in(
             plan.test, training.question, training.design, labelled=True, options=read
@@ -55,4 +59,4 @@ def try_out(
         rounds[0][-1].training_rows(cases.count)
     )
     showings, constant = validate(training, entrants, rounds, known=known)
-    return Trial(showings, constant, rows, cases.take(rows), overlap, notes)
+    return Trial(showings, constant, rows, cases.outcomes().take(rows), overlap, notes)

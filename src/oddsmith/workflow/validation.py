@@ -56,14 +56,7 @@ class Showing:
 
     def joined(self, splits: int | None = None) -> Predictions:
         """The predictions of all splits, or of the first so many."""
-        parts = self.parts[:splits]
-        fields = zip(
-            *((p.values, p.action, p.expected_loss) for p in parts), strict=True
-        )
-        values, action, expected = (
-            np.concatenate(arrays, axis=-1) for arrays in fields
-        )
-        return Predictions(values, action, expected, parts[0].probable)
+        return Predictions.joined(self.parts[:splits])
 
 
 def validate(

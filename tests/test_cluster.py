@@ -1,0 +1,193 @@
+"""Dask's arrays and frames, on a cluster of worker processes."""
+
+import os
+
+import numpy as np
+import polars as pl
+import pytest
+from scale import FITS, HARD, assert_close, table
+
+import oddsmith as od
+from oddsmith.compute.cluster import Partitions
+from oddsmith.tables import batches
+
+distributed = pytest.importorskip("distributed")
+da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
+pytestmark = pytest.mark.filterwarnings("ignore::oddsmith.OddsmithWarning")
+CHUNKS = (0, 1, 1500, 0, 499, 1000)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def client():
+    with (
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            worker_dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+        ) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def frames():
+    """The whole, and partitions: empty, of one class, and with their own categories."""
+    whole = table().to_pandas()
+    edges = [(0, 0), (0, 1000), (1000, 1900), (1900, 5000), (5000, 6000)]
+    parts = dd.from_map(
+        lambda e: whole[e[0] : e[1]].astype({"kind": "category"}), edges
+    )
+    return whole, parts
+
+
+@pytest.fixture(scope="module")
+def arrays():
+    rng = np.random.default_rng(0)
+    y = np.sort(rng.integers(3, size=3000))
+    x = rng.normal(size=(3000, 4)) + y[:, None] / 2
+    weight = rng.integers(4, size=3000) / 2
+    weight[0] = 0
+    return x, y, weight
+
+
+@pytest.mark.parametrize("method", FITS)
+def test_frames(method, frames):
+    (whole, parts), (formula, options) = frames, FITS[method]
+    model, expected = (od.fit(formula, d, method, **options) for d in (parts, whole))
+    tolerance = 1e-7 if method == "logistic" else 1e-9
+    assert_close(model.to_dict(), expected.to_dict(), tolerance)
+    lazy = model.predict(parts, keep="id")
+    assert isinstance(lazy, dd.DataFrame)
+    found = lazy.compute()
+    assert found.index.equals(whole.index)
+    assert_close(pl.from_pandas(found), model.predict(table(), keep="id"))
+    assert_close(model.evaluate(parts).to_dict(), model.evaluate(whole).to_dict())
+
+
+@pytest.mark.parametrize(("formula", "method"), HARD[1:3])
+def test_hard_fits(formula, method, frames):
+    expected, found = (od.fit(formula, data, method).to_dict() for data in frames)
+    assert_close(found, expected, 1e-7)
+
+
+def test_compare(frames):
+    found, expected = (
+        od.compare("late ~ x + z", data, ["logistic", "qda"], folds=2).to_dict()
+        for data in frames
+    )
+    assert_close(found, expected, 1e-7)
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        od.LeastSquares,
+        od.Logistic,
+        od.IndicatorRegression,
+        od.LDA,
+        od.QDA,
+        od.NaiveBayes,
+    ],
+)
+def test_arrays(kind, arrays):
+    x, y, weight = arrays
+    parts = da.from_array(x, chunks=(CHUNKS, 2))
+    model = kind().fit(parts, da.from_array(y, chunks=700), weight)
+    expected = kind().fit(x, y, weight)
+    for name in ("predict", "predict_proba", "decision_function", "transform"):
+        if hasattr(model, name):
+            lazy, wanted = getattr(model, name)(parts), getattr(expected, name)(x)
+            assert lazy.shape == wanted.shape
+            assert_close(
+                lazy.compute().ravel()[::7].tolist(),
+                wanted.ravel()[::7].tolist(),
+                1e-7 if kind is od.Logistic else 1e-9,
+            )
+
+
+def test_an_estimator_learns_categories_from_every_partition(frames):
+    whole, parts = frames
+    model, expected = (
+        od.NaiveBayes().fit(data[["z", "kind"]], data["zone"])
+        for data in (parts, whole)
+    )
+    found = model.predict_proba(parts[["z", "kind"]]).compute()
+    np.testing.assert_allclose(
+        found, expected.predict_proba(whole[["z", "kind"]]), rtol=1e-9
+    )
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        od.KNNClassifier(7),
+        od.KNNRegressor(4, weights="distance", standardize=True),
+        od.KNNRegressor(6, loss="absolute"),
+    ],
+)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_neighbours_are_exact_with_ties(model, weighted, arrays):
+    x, y, weight = arrays
+    x, weight = x if model.standardize else x.round(), weight if weighted else None
+    ask = getattr(model, "predict_proba", model.predict)
+    model.fit(x, y, weight)
+    expected = ask(x[::50])
+    model.fit(da.from_array(x, chunks=(CHUNKS, 4)), y, weight)
+    np.testing.assert_allclose(ask(x[::50]), expected, rtol=1e-9)
+
+
+def test_a_bad_cell_is_named(arrays):
+    x = arrays[0].copy()
+    x[2500, 1] = np.nan
+    with pytest.raises(od.InputError, match=r'"x1" holds a missing .* index 2500'):
+        od.Logistic().fit(da.from_array(x, chunks=(CHUNKS, 4)), arrays[1])
+
+
+@pytest.mark.parametrize("name", ["all.csv", "all.parquet"])
+def test_workers_read_files(name, client, tmp_path, monkeypatch):
+    path = tmp_path / name
+    getattr(table(), f"write_{name[4:]}")(path)
+    expected = od.fit("y ~ x + zone", path)
+    monkeypatch.setattr(batches, "PIECE_BYTES", 40_000)
+    with od.on_cluster(client.scheduler.address):
+        model = od.fit("y ~ x + zone", path)
+        assert isinstance(model._study.training.cases.pieces, Partitions)
+        assert_close(model.to_dict(), expected.to_dict())
+        assert_close(model.predict(path), expected.predict(table()))
+    with pytest.raises(od.InputError, match="no longer connected"):
+        model.term_tests()
+
+
+def test_the_command_line(client, oddsmith, tmp_path):
+    table().write_csv(tmp_path / "all.csv")
+    arguments = ("fit", "all.csv", "late ~ x + zone", "--save", "m.oddsmith")
+    found = oddsmith(*arguments, "--scheduler", client.scheduler.address)
+    assert found.stdout == f"{od.fit(arguments[2], tmp_path / 'all.csv')}\n"
+
+
+def test_a_killed_worker_changes_nothing(client, arrays, monkeypatch, tmp_path):
+    x, y = da.from_array(arrays[0], chunks=(300, 4)), arrays[1]
+    expected = od.Logistic().fit(x, y)
+    reduce, passes, mark = Partitions.reduce, [], tmp_path / "killed"
+
+    def deadly(self, work, merge):
+        passes.append(None)
+
+        def die_once(piece):
+            try:
+                mark.touch(exist_ok=False)
+            except FileExistsError:
+                return work(piece)
+            os._exit(1)
+
+        return reduce(self, die_once if len(passes) == 7 else work, merge)
+
+    monkeypatch.setattr(Partitions, "reduce", deadly)
+    model = od.Logistic().fit(x, y)
+    assert mark.exists()
+    np.testing.assert_array_equal(model.coef_, expected.coef_)
+    np.testing.assert_array_equal(model.std_error_, expected.std_error_)

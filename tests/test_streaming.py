@@ -1,0 +1,304 @@
+"""A table read in pieces gives what it gives in memory, errors included."""
+
+import contextlib
+import gzip
+import io
+import sys
+import tempfile
+import tracemalloc
+import warnings
+
+import numpy as np
+import polars as pl
+import pytest
+from scale import FITS, HARD, assert_close, table
+
+import oddsmith as od
+from oddsmith.present import progress
+from oddsmith.tables import batches, vocabulary
+from oddsmith.workflow import batched
+
+pytestmark = pytest.mark.filterwarnings("ignore::oddsmith.OddsmithWarning")
+
+
+@pytest.fixture
+def streamed(monkeypatch):
+    """Within it, every file comes in pieces, and none may be read whole instead."""
+
+    @contextlib.contextmanager
+    def within(size=30_000):
+        with monkeypatch.context() as patch:
+            patch.setenv("ODDSMITH_STREAM_MB", "0")
+            patch.setattr(batches, "PIECE_BYTES", size)
+            patch.setattr(batches, "_COPIES", 1e12)
+            yield patch
+
+    return within
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder, data = tmp_path_factory.mktemp("pieces"), table()
+    data.write_csv(folder / "all.csv")
+    data.write_parquet(folder / "all.parquet", row_group_size=700)
+    (folder / "all.csv.gz").write_bytes(gzip.compress(data.write_csv().encode()))
+    for at, part in enumerate([data[:2500], data[:0], data[2500:]]):
+        part.write_csv(folder / f"part{at}.csv")
+    return folder
+
+
+def outcome(call):
+    """The result or the error, and the warnings."""
+    with warnings.catch_warnings(record=True) as heard:
+        warnings.simplefilter("always", od.OddsmithWarning)
+        try:
+            result = call()
+        except od.InputError as error:
+            return str(error)
+    return [result, [str(warning.message) for warning in heard]]
+
+
+@pytest.mark.parametrize(
+    ("method", "name"),
+    [(method, "all.csv") for method in FITS]
+    + [("logistic", name) for name in ("all.parquet", "all.csv.gz", "part*.csv", "")],
+)
+def test_fit_predict_and_evaluate(method, name, files, streamed):
+    data = files / name if name else pl.scan_parquet(files / "all.parquet")
+    formula, options = FITS[method]
+
+    def results():
+        model = od.fit(formula, data, method, **options)
+        predictions = model.predict(data, keep="id")
+        return [model.to_dict(), predictions, model.evaluate(data).to_dict()]
+
+    expected = outcome(results)
+    assert isinstance(expected, list), expected
+    with streamed():
+        assert_close(outcome(results), expected, 1e-7 if method == "logistic" else 1e-9)
+
+
+@pytest.mark.parametrize(("formula", "method"), HARD)
+def test_hard_fits(formula, method, files, streamed):
+    def result():
+        return od.fit(formula, files / "all.parquet", method).to_dict()
+
+    expected = outcome(result)
+    with streamed(60_000):
+        assert_close(outcome(result), expected, 1e-7)
+
+
+def test_a_combination_is_absent_only_if_every_piece_lacks_it(files, streamed):
+    def problems():
+        model = od.fit("y ~ kind * late", files / "all.parquet")
+        return model.predict({"kind": list("aabbcc"), "late": ["No", "Yes"] * 3})[
+            "problem"
+        ]
+
+    with streamed():
+        assert problems().is_null().to_list() == [True, False, True, True, False, True]
+
+
+def test_a_number_is_not_taken_for_classes(files, streamed):
+    with streamed(), pytest.raises(od.InputError, match='"y" holds numbers'):
+        od.fit("y ~ x", files / "all.parquet", "logistic")
+
+
+@pytest.mark.parametrize("name", ["typed.parquet", "typed.csv"])
+def test_every_kind_of_column(name, tmp_path, streamed):
+    path, row = tmp_path / name, pl.int_range(pl.len())
+    data = table().select(
+        "y",
+        pl.col("zone").cast(pl.Categorical),
+        single=pl.col("x").cast(pl.Float32),
+        flag=pl.when(row % 9 > 0).then(pl.col("z") > 0),
+        day=(row * 7 % 1000).cast(pl.Date),
+        price=pl.format("${}", row * 13 % 997),
+        code=pl.format("0{}", row // 2000),
+    )
+    getattr(data, f"write_{name[6:]}")(path)
+
+    def results():
+        model = od.fit("y ~ .", path)
+        return [model.to_dict(), model.predict(path, interval="prediction")]
+
+    expected = outcome(results)
+    assert isinstance(expected, list), expected
+    with streamed(100_000):
+        assert_close(outcome(results), expected)
+    with streamed(100_000) as patch:
+        patch.setattr(vocabulary, "MOST_WORDS", 10)
+        assert_close(outcome(results), expected)
+
+
+def test_standard_output_gets_all_or_nothing(files, streamed, capfd):
+    model = od.fit("late ~ x", path := files / "all.csv")
+    model.write_predictions(path, None, keep="id")
+    expected = capfd.readouterr().out
+    with streamed():
+        with pytest.raises(od.InputError, match="cannot be scored"):
+            model.write_predictions(path, None, strict=True)
+        model.write_predictions(path, None, keep="id")
+    assert capfd.readouterr().out == expected
+
+
+def test_what_needs_the_rows_again(files, streamed, tmp_path):
+    def results():
+        model = od.fit("late ~ x + zone", files / "all.csv")
+        model.save(tmp_path / "m.oddsmith")
+        model.report(tmp_path / "m.html")
+        return [
+            od.load(tmp_path / "m.oddsmith").explain("x").to_dict(),
+            model.coefficients(errors="HC3"),
+            model.term_tests(),
+            model.marginal_effects(),
+            model.diagnostics(),
+        ]
+
+    expected = results()
+    with streamed(150_000):
+        assert_close(results(), expected, 1e-7)
+
+
+@pytest.mark.parametrize("plan", [{}, {"group": "w"}, {"time": "y"}])
+def test_compare_uses_the_same_folds(plan, files, streamed):
+    def result():
+        formula = "late ~ x + scale(z)"
+        return od.compare(formula, files / "all.csv", folds=3, k=9, **plan).to_dict()
+
+    expected = result()
+    with streamed(150_000) as patch:
+        patch.setattr(batched, "MOST_TAKEN", 10)
+        assert_close(result(), expected, 1e-7)
+
+
+LINES = [f"{i % 7}.5,{i % 11},{'ab'[i % 2]}" for i in range(400)]
+ENDINGS = {
+    "totals": ["Total,5,"],
+    "a mistyped cell": ["1.5,2,a", "l.5,2,a"],
+    "a ragged line": ["1.5,2,a,9", *LINES[:50]],
+    "empty lines": [*["", ",,", "1.5,2,a"] * 60, *[""] * 300],
+    "lines within quotes": ['1.5,2,"a\n1,2,\n""b"""'] * 90,
+    "stray quotes": ['1.5,2,5" disk', '2.5,3,"a\nb"'] * 60,
+    "an open quote": ['1.5,2,"a', *LINES[:90]],
+    "a missing word": ["NA,2,a", "1.5,2,NA", "2.5,2,NA"],
+    "infinity": ["inf,2,a"],
+}
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.parametrize(("size", "end"), [(300, "\n"), (1111, "\r\n")])
+def test_awkward_files_read_alike(ending, size, end, tmp_path, streamed):
+    path = tmp_path / "awkward.csv"
+    path.write_bytes(end.join(["x,y,g", *LINES, ""]).encode())
+    model = od.fit("y ~ x + g", path)
+    lines = ["A title", "x,y,g", *LINES, *ENDINGS[ending], ""]
+    path.write_bytes(end.join(lines).encode())
+    calls = [
+        lambda: od.fit("y ~ x + g", path, "least-squares").to_dict(),
+        lambda: model.predict(path),
+        lambda: model.predict(path, strict=True),
+    ]
+    expected = [*map(outcome, calls)]
+    with streamed(size):
+        assert_close([*map(outcome, calls)], expected)
+
+
+@pytest.mark.parametrize(
+    ("early", "late", "complaint"),
+    [
+        ("1.{}", "1,{}", "decimal mark"),
+        ("1{}", "1{}%", "different kinds"),
+        ("13/01/2{:03}", "01/13/2{:03}", "day or its month"),
+        ("1{}", "1.2{:02}", "decimals or thousands"),
+        ("1{}", "a{}", "holds labels"),
+    ],
+)
+def test_pieces_that_disagree_are_refused(early, late, complaint, tmp_path, streamed):
+    for name, shape in (("a.csv", early), ("b.csv", late)):
+        lines = [f"{shape.format(i)}\t{i % 13}" for i in range(90)]
+        (tmp_path / name).write_text("\n".join(["x\ty", *lines]))
+    with streamed() as patch:
+        patch.setattr(vocabulary, "MOST_WORDS", 10)
+        with pytest.raises(od.InputError, match=complaint):
+            od.fit("y ~ x", tmp_path / "*.csv")
+
+
+def test_an_encoding_is_guessed_only_from_the_whole(tmp_path, streamed):
+    path = tmp_path / "old.csv"
+    path.write_bytes(
+        "\n".join(["x,y,g", *LINES, "1,2,café", "2,2,café"]).encode("cp1252")
+    )
+    expected = od.fit("y ~ x + g", path).coefficients()
+    with streamed(500) as patch:
+        with pytest.raises(od.InputError, match="Name its encoding"):
+            od.fit("y ~ x + g", path)
+        named = od.fit("y ~ x + g", path, read=od.ReadOptions(encoding="cp1252"))
+        assert_close(named.coefficients(), expected)
+        patch.setattr(batches, "_COPIES", 4)
+        assert_close(od.fit("y ~ x + g", path).coefficients(), expected)
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet", "out.arrow"])
+def test_output_is_whole_or_absent(name, files, tmp_path, streamed):
+    model, path = od.fit("late ~ x", files / "all.csv"), tmp_path / name
+    read = {"csv": pl.read_csv, "parquet": pl.read_parquet, "arrow": pl.read_ipc}
+    with streamed():
+        with pytest.raises(od.InputError, match="900 of 6,000 rows"):
+            model.write_predictions(files / "all.csv", path, strict=True)
+        assert not any(tmp_path.iterdir())
+        model.write_predictions(files / "all.csv", path)
+    assert_close(read[name[4:]](path), model.predict(files / "all.csv"))
+
+
+def test_a_vanished_file_leaves_no_output(tmp_path, streamed):
+    for name in ("a.csv", "b.csv"):
+        table().write_csv(tmp_path / name)
+    model, line_count = od.fit("y ~ z", table()), batches.cutting.line_count
+
+    def remove_the_second(text):
+        (tmp_path / "b.csv").unlink(missing_ok=True)
+        return line_count(text)
+
+    with streamed() as patch:
+        patch.setattr(batches.cutting, "line_count", remove_the_second)
+        with pytest.raises(od.InputError, match=r"Cannot read .*b\.csv"):
+            model.write_predictions(tmp_path / "*.csv", tmp_path / "out.parquet")
+    assert [path.name for path in tmp_path.iterdir()] == ["a.csv"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_full_disk(files, streamed):
+    with streamed() as patch, open("/dev/full", "wb", buffering=0) as full:  # noqa: PTH123
+        patch.setattr(tempfile, "TemporaryFile", lambda **_: full)
+        with pytest.raises(od.InputError, match=r"No space left.*TMPDIR"):
+            od.fit("y ~ z", files / "all.csv")
+
+
+def test_what_cannot_stream_says_so(files, streamed):
+    with streamed() as patch:
+        patch.setenv("ODDSMITH_MEMORY_MB", "0")
+        assert "Confusion" in str(od.fit("late ~ x", files / "all.csv"))
+        with pytest.raises(od.InputError, match="needs all 5,100 rows at once"):
+            od.fit("late ~ x", files / "all.csv", "knn")
+
+
+def test_memory_does_not_grow_with_the_rows(streamed):
+    rng, peaks = np.random.default_rng(0), []
+    for rows in (40_000, 40_000, 400_000):
+        data = pl.DataFrame(rng.normal(size=(rows, 5)), list("vwxyz")).lazy()
+        with streamed(400_000):
+            tracemalloc.start()
+            str(od.fit("I(y > 0) ~ v + w + x + z", data, "lda"))
+            peaks.append(tracemalloc.get_traced_memory()[1])
+            tracemalloc.stop()
+    assert peaks[2] < 1.5 * peaks[1]  # the first run loads the kernels
+
+
+def test_progress_on_a_terminal(files, streamed):
+    with streamed() as patch:
+        patch.setattr(progress, "_QUIET_SECONDS", -1)
+        patch.setattr(sys, "stderr", terminal := io.StringIO())
+        terminal.isatty = lambda: True
+        od.fit("y ~ z", files / "all.csv")
+    assert "Pass 1: 6,000 rows" in terminal.getvalue()
