@@ -38,7 +38,7 @@ def _client():
 @case("Dask: logistic with errors, 4M × 20", 5, True)
 @case("Dask: least squares with errors, 4M × 20", 5, False)
 def on_dask(logistic):
-    """dask-ml's estimators call these solvers. ADMM, its default, is less accurate."""
+    """dask-ml's estimators call these solvers."""
     import dask.array as da
     from dask_glm import algorithms, families
     from distributed import wait

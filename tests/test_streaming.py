@@ -287,7 +287,8 @@ def test_memory_does_not_grow_with_the_rows(streamed):
     rng, peaks = np.random.default_rng(0), []
     for rows in (40_000, 40_000, 400_000):
         data = pl.DataFrame(rng.normal(size=(rows, 5)), list("vwxyz")).lazy()
-        with streamed(400_000):
+        with streamed(400_000) as patch:
+            patch.setenv("ODDSMITH_NUM_THREADS", "1")  # or timing decides what overlaps
             tracemalloc.start()
             str(od.fit("I(y > 0) ~ v + w + x + z", data, "lda"))
             peaks.append(tracemalloc.get_traced_memory()[1])
