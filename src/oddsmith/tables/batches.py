@@ -16,7 +16,7 @@ import polars as pl
 from ..compute import cluster, memory
 from ..compute.pieces import Local, Pieces, Watch
 from ..errors import InputError, NeedsWholeTable
-from . import cutting, delimited, frames, sources
+from . import cutting, delimited, forking, frames, sources
 from .layout import Selection, choose
 from .reading import checked_options, read_file, reading_typed
 from .table import Part, ReadOptions, Table
@@ -58,6 +58,8 @@ def by_size(
             ]  # Dask reads no others
         parts: Pieces[Any] = cluster.Partitions(data.to_delayed(), watch)
         return in_pieces(parts.map(lambda part: frames.read(part, selection, options)))
+    if forking.stranded():  # Polars would hang here, which `read` knows how to say
+        return whole()
     files = _files(data)
     if files and cluster.reads_files():
         calls = _calls(files, selection, options, shared=True)
@@ -69,6 +71,8 @@ def by_size(
         size = sum(_file_size(name, selection, least / len(files)) for name in files)
     if size <= least:
         return whole()
+
+    forking.note_use()
 
     def load() -> Iterator[Callable[[], tuple[int, Table]]]:
         calls = (
