@@ -44,6 +44,14 @@ class _Piece(NamedTuple):
     notes: dict[str, tuple[str, ...]]
 
 
+class _First(NamedTuple):
+    """A piece after the first pass."""
+
+    held: Held
+    single: dict[str, float]
+    piece: _Piece | None  # if it has no text, and so waits for no other piece
+
+
 class _Census(NamedTuple):
     """Without its rows: what is known of a piece."""
 
@@ -146,12 +154,14 @@ def _parsed(
     """The pieces, the notes on reading them, and the columns of single precision."""
     roles, weights = outline.roles, outline.weights
 
-    def hold(table: Table) -> tuple[Held, dict[str, float]]:
+    def hold(table: Table) -> _First:
         table = data_rows(table) if table.rows else table
-        return vocabulary.hold(table, roles), whole.roundings(table, roles)
+        own = vocabulary.hold(table, roles)
+        piece = None if own.table.frame.width else _settled(own, roles, {}, weights)
+        return _First(own, whole.roundings(table, roles), piece)
 
     held = tables.map(hold).kept()
-    found = each(held, lambda pair: (_bare(pair[0].table), pair[1]))
+    found = each(held, lambda p: (_bare(p.held.table), p.single))
     filled = [table for table, _ in found if table.rows]
     if not filled:
         data_rows(like)
@@ -162,9 +172,15 @@ def _parsed(
             f"or give the mark, as in {option('decimal', '.')}."
         )
     like = replace(filled[0], lean=min(leans, key=abs))
-    known = vocabulary.vocabularies(held.map(lambda pair: pair[0]), roles, like)
+    wordy = any(table.frame.width for table, _ in found)
+    known = (
+        vocabulary.vocabularies(held.map(lambda p: p.held), roles, like)
+        if wordy
+        else {}
+    )
+    pieces = held.map(lambda p: p.piece or _settled(p.held, roles, known, weights))
     return (
-        held.map(lambda pair: _settled(pair[0], roles, known, weights)).kept(),
+        pieces.kept() if wordy else pieces,
         list(dict.fromkeys(note for table, _ in found for note in table.notes)),
         {name: size for _, single in found for name, size in single.items()},
     )
