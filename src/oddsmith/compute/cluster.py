@@ -19,7 +19,7 @@ from .pieces import Pieces, Watch, unwatched
 T = TypeVar("T")
 S = TypeVar("S")
 
-_FAN_IN = 8  # summaries that one task merges
+_FAN_IN = 16  # summaries that one task merges
 _AT_ONCE = 32  # pieces whose results the client holds
 _chosen: ContextVar[bool] = ContextVar("oddsmith_cluster", default=False)
 
@@ -103,7 +103,7 @@ class Partitions(Pieces[T]):
                 for at in range(0, len(level), _FAN_IN)
             ]
         with self.watch():
-            result: S = level[0].compute()
+            result: S = level[0].compute(optimize_graph=False)
         return copy.deepcopy(result)  # what came over the network is read-only
 
     def __iter__(self) -> Iterator[T]:
