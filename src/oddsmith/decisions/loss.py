@@ -63,8 +63,7 @@ def _costs_of_missing(rows: Mapping[int, Any], classes: tuple[Label, ...]) -> Ce
         if isinstance(cost, int | float) and cost <= 0:
             raise InputError(
                 f'The cost of missing "{text(classes[k])}" is {cost:g}. Give a '
-                "positive "
-                "cost, or state gains in a full loss matrix."
+                "positive cost, or state gains in a full loss matrix."
             )
     count = range(len(classes))
     return tuple(

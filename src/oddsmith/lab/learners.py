@@ -151,8 +151,7 @@ class Outside:
             kind = "regressor" if self.costs is None else "classifier"
             raise InputError(
                 f"{self.title} failed. Check that it is a {kind}, and that its "
-                "settings "
-                f"suit this many rows. It said: {error}"
+                f"settings suit this many rows. It said: {error}"
             ) from error
         if len(found) != len(at):
             raise InputError(

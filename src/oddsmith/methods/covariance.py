@@ -194,9 +194,8 @@ class Classes:
         have = min(self.rows[k], self.counts[k])
         return InputError(
             f'Cannot fit QDA: class "{self.names.classes[k]}" has '
-            f"{counted(have, 'row')}, "
-            f"and {need} {columns + 1:,}. Use LDA, which pools the classes, or use "
-            "fewer predictors."
+            f"{counted(have, 'row')}, and {need} {columns + 1:,}. Use LDA, which "
+            "pools the classes, or use fewer predictors."
         )
 
     def _singular(self, k: int | None, columns: Ints, *, constant: bool) -> InputError:

@@ -165,9 +165,8 @@ def _check_options(classes: int, columns: int, ridge: float, firth: bool) -> Non
     if (count := (classes - 1) * (1 + columns)) > MOST_COEFFICIENTS:
         raise InputError(
             f"Logistic regression for {classes} classes and "
-            f"{counted(columns, 'column')} "
-            f"has {count:,} coefficients, and the limit is {MOST_COEFFICIENTS:,}. "
-            "Use LDA, or fewer columns or classes."
+            f"{counted(columns, 'column')} has {count:,} coefficients, and the limit "
+            f"is {MOST_COEFFICIENTS:,}. Use LDA, or fewer columns or classes."
         )
 
 

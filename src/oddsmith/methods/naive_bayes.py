@@ -129,9 +129,8 @@ def fit_naive_bayes(
     if numeric.size and counts.min() <= 1:
         raise InputError(
             f'Cannot fit naive Bayes: class "{names.classes[int(counts.argmin())]}" '
-            "has "
-            f"{counted(counts.min(), 'row')}, and a variance needs at least 2. Drop "
-            "or merge that class."
+            f"has {counted(counts.min(), 'row')}, and a variance needs at least 2. "
+            "Drop or merge that class."
         )
     deviations = np.sqrt(summary.squares / (summary.counts - (0 if mle else 1)))
     flat = deviations <= 1e-14 * np.abs(means)
@@ -160,8 +159,7 @@ def fit_naive_bayes(
     ).size:
         notes.append(
             f"Some level of {listed(names.columns[j] for j in gaps)} never occurs in "
-            "some "
-            "class, which then gets probability 0. Set smoothing to soften that."
+            "some class, which then gets probability 0. Set smoothing to soften that."
         )
     prior = counts / counts.sum() if prior is None else prior
     return NaiveBayesFit(

@@ -78,8 +78,8 @@ def logistic(s: Statistics) -> Block:
         )
     return say(
         f"Deviance {number(s['deviance'], 5)} on {count(s['df_residual'])} degrees of "
-        "freedom; "
-        f"null deviance {number(s['null_deviance'], 5)} on {count(s['df_null'])}.",
+        f"freedom; null deviance {number(s['null_deviance'], 5)} on "
+        f"{count(s['df_null'])}.",
         f"{_criteria(s)} Converged in {s['iterations']} steps.",
     )
 

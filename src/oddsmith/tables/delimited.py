@@ -398,9 +398,8 @@ def _read_irregular(
     if done < len(lines):
         raise InputError(
             f"At line {source.lines_before + done + 1:,} of {source.name}, a quote "
-            "opens and is not closed "
-            'at the end of its cell. Close it, and write a quote within quotes as "".'
-            + swallowed
+            "opens and is not closed at the end of its cell. Close it, and write a "
+            'quote within quotes as "".' + swallowed
         )
     frame = pl.DataFrame(
         {name: pl.Series(columns[at], dtype=pl.String) for name, at in chosen.items()}

@@ -317,10 +317,9 @@ def _learn_factor(node: Node, columns: Columns, rows: int) -> Factor:
     if node.kind == "column" and len(levels) > max(_FEW_LEVELS, 0.5 * rows):
         raise InputError(
             f'"{node.source}" looks like an identifier: it has {len(levels):,} '
-            "different "
-            f'values in {rows:,} rows. Leave it out, as in "y ~ . - '
-            f'{_spelled(node.source)}", '
-            f"or write C({_spelled(node.source)}) if each value is a category."
+            f'different values in {rows:,} rows. Leave it out, as in "y ~ . - '
+            f'{_spelled(node.source)}", or write C({_spelled(node.source)}) if each '
+            "value is a category."
         )
     if (reference := reference_level(node)) is not None:
         levels.insert(0, levels.pop(position(reference, levels, f'"{node.source}"')))

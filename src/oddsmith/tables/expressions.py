@@ -176,8 +176,7 @@ def _state(
     if not (np.diff(knots) > 0).all():
         raise InputError(
             f'The knots of "{node.source}" must differ and lie inside the data\'s '
-            "range, "
-            f"{x.min():g} to {x.max():g}. Lower df, or give other knots."
+            f"range, {x.min():g} to {x.max():g}. Lower df, or give other knots."
         )
     return str(node.value), (knots, [degree])
 

@@ -25,9 +25,8 @@ def require_threads(work: str) -> None:
     if _stranded:
         raise InputError(
             f"Cannot {work} in a process that was forked after a table was read: "
-            "Polars "
-            "would hang. Pass a pandas or Polars frame, or start the workers with "
-            'multiprocessing.get_context("spawn").'
+            "Polars would hang. Pass a pandas or Polars frame, or start the workers "
+            'with multiprocessing.get_context("spawn").'
         )
 
 

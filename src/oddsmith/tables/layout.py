@@ -85,8 +85,7 @@ def choose(
         if len(found) > 1:
             raise InputError(
                 f"Columns {found[0] + 1} and {found[1] + 1} of {origin} are both "
-                "called "
-                f'"{name}". Rename one.'
+                f'called "{name}". Rename one.'
             )
     return {
         name: found[0] for name, found in sorted(chosen.items(), key=lambda c: c[1])

@@ -241,9 +241,8 @@ class _Parser:
         else:
             cause = (
                 f'"{token.value}" is not expected at character {token.start + 1}. '
-                "Join terms "
-                "with +, and put a name with spaces or signs in backticks, as in "
-                "`loan amount`"
+                "Join terms with +, and put a name with spaces or signs in backticks, "
+                "as in `loan amount`"
             )
         return InputError(f"Cannot read {_shortened(self.source)}: {cause}.")
 

@@ -77,8 +77,7 @@ class Plan:
             if isinstance(times := cases.columns[self.time], Labels):
                 raise InputError(
                     f'"{self.time}" holds text, such as "{times.levels[0]}", and '
-                    "cannot "
-                    "be put in time order. Use dates or numbers."
+                    "cannot be put in time order. Use dates or numbers."
                 )
             return [_forward(times, folds)]
         classes, groups = (

@@ -66,8 +66,7 @@ def verdict(ranking: Ranking, constant: str, demanded: bool = False) -> str:
         return (
             "At the threshold that was required, no method clearly costs less than "
             f"{constant}. Check that the costs reflect that requirement. The simplest "
-            "of the methods that did best, "
-            f'"{choice}", is shown.'
+            f'of the methods that did best, "{choice}", is shown.'
         )
     if not ranking.beats_constant:
         return (

@@ -301,9 +301,8 @@ def _target(
             if isinstance(values.levels[0], str):
                 raise InputError(
                     f'The target "{node.source}" holds classes, such as '
-                    f'"{values.levels[0]}", '
-                    "but the method or loss is for numbers. Use logistic, or "
-                    "indicator for least squares on classes."
+                    f'"{values.levels[0]}", but the method or loss is for numbers. '
+                    "Use logistic, or indicator for least squares on classes."
                 )
             return numbers(node, columns, count), []
         return _checked_classes(node, values.used()), []
@@ -325,8 +324,8 @@ def _target(
     if whole and 2 < len(labels.levels) <= min(_CODE_LIKE, count / 4):
         return values, [
             f'"{node.source}" has only {len(labels.levels)} whole values and is '
-            "fitted as a "
-            f"number. If they are codes for classes, write C({node.source}) ~ ..."
+            "fitted as a number. If they are codes for classes, write "
+            f"C({node.source}) ~ ..."
         ]
     return values, []
 
@@ -335,8 +334,8 @@ def _checked_classes(node: Node, labels: Labels) -> Labels:
     if len(labels.levels) < 2:
         raise InputError(
             f'The target "{node.source}" has only one class, '
-            f"{listed(map(text, labels.levels))}, "
-            "so there is nothing to tell apart. Include rows of another class."
+            f"{listed(map(text, labels.levels))}, so there is nothing to tell apart. "
+            "Include rows of another class."
         )
     if len(labels.levels) > MOST_CLASSES or (
         len(labels.levels) > 20 and len(labels.levels) > len(labels) / 2
@@ -370,9 +369,8 @@ def _question(
     ):
         raise InputError(
             f'The target "{formula.target.source}" is fitted as a number, so costs, '
-            "priors, "
-            "thresholds and a positive class do not apply. Remove them, or use a "
-            "method for classes."
+            "priors, thresholds and a positive class do not apply. Remove them, or "
+            "use a method for classes."
         )
     if classes and request.loss is not None and spec is None:
         raise InputError(

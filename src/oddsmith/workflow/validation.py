@@ -137,8 +137,7 @@ def left_out(training: Training, entrant: Entrant) -> Predictions:
     if training.cases.count > MOST_REFITS:
         raise InputError(
             f"Leave-one-out would fit it again for each of {training.cases.count:,} "
-            "rows, "
-            f"and the limit is {MOST_REFITS:,}. Use folds."
+            f"rows, and the limit is {MOST_REFITS:,}. Use folds."
         )
     splits = [Split(np.array([row])) for row in range(training.cases.count)]
     (showing,), _ = validate(training, [entrant], [splits])
@@ -178,6 +177,5 @@ def _check_classes(question: Question, y: Ints) -> None:
         absent = listed(question.class_names[k] for k in np.flatnonzero(counts == 0))
         raise InputError(
             f"Cannot cross-validate: class {absent} is so rare that one fold has no "
-            "row "
-            "of it to learn from. Drop that class, or merge it with another."
+            "row of it to learn from. Drop that class, or merge it with another."
         )
