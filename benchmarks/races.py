@@ -119,7 +119,7 @@ def logistic(x, y, weight=None):
 
     def check(ours, theirs):
         # Under separation there is no minimum to be nearer to.
-        if not model.separation_:
+        if not getattr(model, "separation_", None):
             no_worse(loss(ours), loss(theirs))
 
     model, (rows, columns) = od.Logistic(), x.shape
