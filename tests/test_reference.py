@@ -1,7 +1,5 @@
 """Every value that R gives in ../shared/reference, at the tolerance stated there."""
 
-from fractions import Fraction
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -99,46 +97,19 @@ def digits(found, expected):
     return -np.log10(max(np.max(error), 1e-15))
 
 
-def exact_least_squares(x, y):
-    """β, the RSS and diag (X'X)⁻¹, by Gauss-Jordan in rational arithmetic."""
-    x, y = (np.vectorize(Fraction)(np.asarray(a, float)) for a in (x, y))
-    size = x.shape[1]
-    table = np.column_stack([x.T @ x, x.T @ y, np.eye(size, dtype=int).astype(object)])
-    for j in range(size):
-        table[j] /= table[j, j]
-        for i in set(range(size)) - {j}:
-            table[i] -= table[i, j] * table[j]
-    beta = table[:, size]
-    return (
-        beta.astype(float),
-        float(((y - x @ beta) ** 2).sum()),
-        table[:, size + 1 :].diagonal().astype(float),
-    )
-
-
 def check_nist(case, model, v):
     table, statistics = model.coefficients(), model.statistics()
     assert table.term.tolist() == v["terms"]
     assert statistics["rank"] == len(table) >= v["r_default_rank"]
     found = {"coef": table.estimate, "se": table.std_error, **statistics}
-    # The certificates are for the decimals, which doubles only approximate. Where R
-    # is nearer to one than the exact answer for the doubles is, that is luck.
-    powers = [
-        0 if t == "Intercept" else int(t.partition("**")[2][:-1] or 1)
-        for t in table.term
-    ]
-    x = [
-        case.train.get(t, case.train.iloc[:, 1] ** float(p))
-        for t, p in zip(table.term, powers, strict=True)
-    ]
-    beta, rss, diagonal = exact_least_squares(np.transpose(x), case.train.y)
-    sigma = (rss / statistics["df_residual"]) ** 0.5
-    exact = {"coef": beta, "se": sigma * np.sqrt(diagonal), "sigma": sigma}
     for name, reached in v["r_digits"].items():
         certified = v[name]
         case.close(found[name], certified, name)
-        if digits(found[name], certified) < reached - 0.05:
-            assert digits(found[name], exact[name]) > 14.9, name
+        # A certificate is rounded to 15 digits, so even the exact value can score
+        # under R's. One that rounds to the certificate has every digit right.
+        rounded = [float(f"{value:.15g}") for value in np.ravel(found[name])]
+        all_right = rounded == np.ravel(certified).tolist()
+        assert all_right or round(digits(found[name], certified), 1) >= reached, name
     for name in ("rss", "df_residual", "f"):
         if (certified := v[name]) != "Infinity":
             case.close(statistics[name], certified, name)

@@ -4,6 +4,9 @@ Forming X'X squares the condition number. Carrying each number as a pair
 high + low (about 32 digits; Dekker 1971, Ogita, Rump and Oishi 2005) pays for
 that: the answer is that of the data as given, where QR would lose the condition
 number once. Unlike QR factors, the summaries still merge by addition.
+
+The second half of a pair also restores a cell that was typed as a short decimal,
+such as 0.1, which a double only approximates.
 """
 
 import math
@@ -27,9 +30,14 @@ from .jit import (
 )
 from .panels import new_panel
 from .products import DEPTH, fill_panel
-from .simd import LANES, fill, fused_multiply_add, load, store
+from .simd import LANES, fill, fused_multiply_add, load, multiply_add, store
 
 Pair = tuple[Any, Any]  # high and low parts: floats, vectors or arrays
+
+_PRECISION = 2.0**-104  # of a pair
+_TENS = 10.0 ** np.arange(23)  # those that a double holds exactly
+# A computed double is as near to a decimal of 12 digits about once in 10,000 times.
+_SHORT = 1e12
 
 
 def exact_products(block: Block, shift: Floats, *, with_target: bool) -> Pair:
@@ -37,7 +45,7 @@ def exact_products(block: Block, shift: Floats, *, with_target: bool) -> Pair:
     size = 1 + shift.size
     high, low = np.zeros((2, size, size))
     y = block.y if with_target else NO_FLOATS
-    panel, lanes = new_panel(size, DEPTH), np.empty((2, LANES))
+    panel, lanes = new_panel(2 * size, DEPTH), np.empty((2, LANES))
     _add_products(block.x, y, block.weight, NO_INDEX, shift, panel, lanes, high, low)
     return high, low
 
@@ -90,6 +98,19 @@ def _divide(a: Pair, b: Pair) -> Pair:
     return _two_sum(first, add(a, _multiply((-first, 0.0), b))[0] / b[0])
 
 
+@helper
+def _lost_in_storing(x: float) -> float:
+    """What x lacks of the short decimal that it stands for, or 0 if there is none."""
+    places = 0
+    for step in (16, 8, 4, 2, 1):
+        if places + step < _TENS.size and abs(x) * _TENS[places + step] < _SHORT:
+            places += step
+    scale = _TENS[places]
+    digits = np.rint(x * scale)
+    lost: float = fused_multiply_add(-x, scale, digits) / scale
+    return lost if digits / scale == x else 0.0
+
+
 @kernel
 def _add_products(
     x: Table,
@@ -102,12 +123,16 @@ def _add_products(
     high: Out2,
     low: Out2,
 ) -> None:
-    ones = shift.size
+    """The panel's second half holds the low parts of its first."""
+    ones, size = shift.size, shift.size + 1
     for start in range(0, x.shape[0], DEPTH):
         count = min(DEPTH, x.shape[0] - start)
         width = fill_panel(x, y, weight, order, start, count, shift, panel, lanes[:0])
-        for i in range(ones + 1):
-            for j in range(i, ones + 1):
+        for j in range(ones):
+            for t in range(width):
+                panel[size + j, t] = _lost_in_storing(panel[j, t])
+        for i in range(size):
+            for j in range(i, size):
                 # The ones come first in G and last in the panel.
                 row_i, row_j = i - 1 if i else ones, j - 1 if j else ones
                 sums = errors = fill(0.0)
@@ -115,7 +140,10 @@ def _add_products(
                     a, b = load(panel, (row_i, t)), load(panel, (row_j, t))
                     product = a * b
                     sums, error = _two_sum(sums, product)
-                    errors = errors + (error + fused_multiply_add(a, b, 0.0 - product))
+                    lost = a * load(panel, (size + row_j, t))
+                    lost = multiply_add(b, load(panel, (size + row_i, t)), lost)
+                    error = error + fused_multiply_add(a, b, 0.0 - product)
+                    errors = errors + (error + lost)
                 store(lanes, (0, 0), sums)
                 store(lanes, (1, 0), errors)
                 cell = high[i, j], low[i, j]
@@ -154,10 +182,12 @@ def _eliminate(
             for i in range(k + 1):
                 term = _multiply(slope, (unit[k, i], unit_low[k, i]))
                 unit[j, i], unit_low[j, i] = add((unit[j, i], unit_low[j, i]), term)
-        residual[j], residual_low[j] = max(left[0], 0.0), left[1]
-        rounding = 0.0
+        rounding = size = 0.0
         for i in range(j + 1):
             rounding += abs(unit[j, i]) * noise[i]
+            size += abs(unit[j, i]) * math.sqrt(high[i, i])
+        if left[0] > _PRECISION * size * size:  # or else no digit of it is known
+            residual[j], residual_low[j] = left
         if math.sqrt(residual[j]) <= max(rounding, least[j]):
             kept[j] = 0.0
         upper[j, j] = math.sqrt(residual[j]) * kept[j]
