@@ -29,7 +29,7 @@ from .jit import (
     kernel,
 )
 from .panels import new_panel
-from .products import DEPTH, fill_panel
+from .products import DEPTH, depth_for, fill_panel
 from .simd import LANES, fill, fused_multiply_add, load, multiply_add, store
 
 Pair = tuple[Any, Any]  # high and low parts: floats, vectors or arrays
@@ -40,12 +40,22 @@ _TENS = 10.0 ** np.arange(23)  # those that a double holds exactly
 _SHORT = 1e12
 
 
+def extents(gram: Floats, shift: Floats) -> tuple[Floats, Floats, Floats]:
+    """From a plain G: the shift that is exact, and each column's spread and size.
+
+    Those are its lengths about its mean and about zero.
+    """
+    out = np.empty((3, shift.size))
+    _extents(gram, shift, out)
+    return out[0], out[1], out[2]
+
+
 def exact_products(block: Block, shift: Floats, *, with_target: bool) -> Pair:
-    """The upper triangle of G = Σ w z z', for z = [1, x - shift] and perhaps y."""
+    """The lower triangle of G = Σ w z z', for z = [1, x - shift] and perhaps y."""
     size = 1 + shift.size
-    high, low = np.zeros((2, size, size))
+    high, low = np.zeros((size, size)), np.zeros((size, size))
     y = block.y if with_target else NO_FLOATS
-    panel, lanes = new_panel(2 * size, DEPTH), np.empty((2, LANES))
+    panel, lanes = new_panel(2 * size, depth_for(len(block.y))), np.empty((2, LANES))
     _add_products(block.x, y, block.weight, NO_INDEX, shift, panel, lanes, high, low)
     return high, low
 
@@ -63,13 +73,12 @@ def eliminate(
     residual sums of squares, and the Cholesky factor R.
     """
     size = kept.size
-    unit, unit_low, upper = np.zeros((3, size, size))
-    residual, residual_low = np.zeros((2, size))
-    high, low = (np.ascontiguousarray(part.T) for part in gram)
+    unit, residual = np.zeros((2, size, size)), np.zeros((2, size))
+    upper = np.zeros((size, size))
     _eliminate(
-        high, low, noise, least, kept, unit, unit_low, residual, residual_low, upper
+        *gram, noise, least, kept, unit[0], unit[1], residual[0], residual[1], upper
     )
-    return unit.T, residual, upper
+    return unit[0].T, residual[0], upper
 
 
 @helper
@@ -96,6 +105,17 @@ def _multiply(a: Pair, b: Pair) -> Pair:
 def _divide(a: Pair, b: Pair) -> Pair:
     first = a[0] / b[0]
     return _two_sum(first, add(a, _multiply((-first, 0.0), b))[0] / b[0])
+
+
+@kernel
+def _extents(gram: Table, shift: In1, out: Out2) -> None:
+    root = math.sqrt(gram[0, 0])
+    for j in range(shift.size):
+        mean = gram[0, 1 + j] / gram[0, 0]
+        spread = math.sqrt(max(gram[1 + j, 1 + j] - gram[0, 0] * mean * mean, 0.0))
+        # Subtraction is exact only among close numbers, so only those are shifted.
+        out[0, j] = shift[j] if abs(shift[j]) * root > 1e3 * spread else 0.0
+        out[1, j], out[2, j] = spread, math.hypot(spread, (shift[j] + mean) * root)
 
 
 @helper
@@ -127,12 +147,14 @@ def _add_products(
     ones, size = shift.size, shift.size + 1
     for start in range(0, x.shape[0], DEPTH):
         count = min(DEPTH, x.shape[0] - start)
-        width = fill_panel(x, y, weight, order, start, count, shift, panel, lanes[:0])
+        width = fill_panel(
+            x, y, weight, order, start, count, shift, panel, lanes[0, :0]
+        )
         for j in range(ones):
             for t in range(width):
                 panel[size + j, t] = _lost_in_storing(panel[j, t])
         for i in range(size):
-            for j in range(i, size):
+            for j in range(i + 1):
                 # The ones come first in G and last in the panel.
                 row_i, row_j = i - 1 if i else ones, j - 1 if j else ones
                 sums = errors = fill(0.0)
@@ -165,7 +187,7 @@ def _eliminate(
     residual_low: Out1,
     upper: Out2,
 ) -> None:
-    """G's lower triangle comes in, and `unit` goes out transposed."""
+    """`unit` goes out transposed. `least` has no entry for the ones."""
     for j in range(kept.size):
         unit[j, j] = 1.0
         left = high[j, j], low[j, j]
@@ -188,6 +210,6 @@ def _eliminate(
             size += abs(unit[j, i]) * math.sqrt(high[i, i])
         if left[0] > _PRECISION * size * size:  # or else no digit of it is known
             residual[j], residual_low[j] = left
-        if math.sqrt(residual[j]) <= max(rounding, least[j]):
+        if math.sqrt(residual[j]) <= max(rounding, least[j - 1] if j else 0.0):
             kept[j] = 0.0
         upper[j, j] = math.sqrt(residual[j]) * kept[j]

@@ -10,12 +10,13 @@ import numpy as np
 
 from .blocks import Block
 from .elementary import exp, log
-from .jit import NO_INDEX, Floats, In1, In2, Index1, Out2, Out3, Table, kernel, scratch
+from .jit import NO_INDEX, Floats, In1, In2, Index1, Out2, Table, kernel, scratch
 from .mixed import Mixed
-from .panels import new_panel, pack
+from .panels import pack
 from .scores import combine
 from .simd import (
     LANES,
+    SPAN,
     WIDE,
     fill_wide,
     fold,
@@ -62,11 +63,8 @@ def _dense_terms(
 ) -> tuple[float, Floats, Floats, Floats]:
     """`outputs` is 0, K for the probabilities, or 2K for the weighted residuals too."""
     rows, classes = len(block.y), len(beta) + 1
-    gradient, out = (
-        scratch(*beta.shape, LANES),
-        np.empty((outputs, rows + -rows % WIDE)),
-    )
-    panel, work = new_panel(shift.size, WIDE), scratch(classes + 2, WIDE)
+    gradient, out = np.empty(beta.shape), np.empty((outputs, rows + -rows % WIDE))
+    space = scratch(shift.size + classes + 2 + -(-beta.size // SPAN), WIDE)
     value = _add_terms(
         block.x,
         block.y,
@@ -75,12 +73,11 @@ def _dense_terms(
         NO_INDEX,
         shift,
         beta,
-        panel,
-        work,
+        space,
         gradient,
         out,
     )
-    return value, gradient.sum(axis=2), out[:classes, :rows], out[classes:]
+    return value, gradient, out[:classes, :rows], out[classes:]
 
 
 @kernel
@@ -92,13 +89,17 @@ def _add_terms(
     order: Index1,
     shift: In1,
     beta: In2,
-    panel: Out2,
-    work: Out2,
-    gradient: Out3,
+    space: Out2,
+    gradient: Out2,
     out: Out2,
 ) -> float:
-    """`work` has a row per class, then rows for the code and the weight."""
+    """`space` holds the panel, the work, and a register for each gradient entry.
+
+    The work has a row per class, then rows for the code and the weight.
+    """
     classes, columns = beta.shape[0] + 1, shift.size
+    panel, work = space[:columns], space[columns:]
+    lanes = space[columns + classes + 2]  # and on, through the rows that follow
     value = fill_wide(0.0)
     for start in range(0, x.shape[0], WIDE):
         count = min(WIDE, x.shape[0] - start)
@@ -135,16 +136,13 @@ def _add_terms(
             if out.shape[0] > classes:
                 store(out, (classes + k, start), residual)
             if k:
-                store(
-                    gradient,
-                    (k - 1, 0, 0),
-                    load(gradient, (k - 1, 0, 0)) + fold(residual),
-                )
+                at = (k - 1) * (1 + columns) * LANES
+                store(lanes, (at,), load(lanes, (at,)) + fold(residual))
                 for j in range(columns):
+                    at += LANES
                     term = fold(load_wide(panel, (j, 0)) * residual)
-                    store(
-                        gradient,
-                        (k - 1, 1 + j, 0),
-                        load(gradient, (k - 1, 1 + j, 0)) + term,
-                    )
+                    store(lanes, (at,), load(lanes, (at,)) + term)
+    for k in range(classes - 1):
+        for j in range(1 + columns):
+            gradient[k, j] = total(load(lanes, ((k * (1 + columns) + j) * LANES,)))
     return total(value)  # type: ignore[no-any-return]

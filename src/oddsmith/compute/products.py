@@ -4,7 +4,6 @@ With z = [1, x - shift], the summary is G = Σ w z z'. Blocks that share a shift
 merge by addition.
 """
 
-import functools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -16,12 +15,15 @@ from .blocks import Block
 from .jit import (
     NO_FLOATS,
     NO_INDEX,
-    Bools,
     Floats,
     In1,
+    In2,
+    In3,
     Index1,
     Ints,
+    Out1,
     Out2,
+    Out3,
     Table,
     helper,
     kernel,
@@ -33,6 +35,7 @@ from .simd import (
     SPAN,
     WIDE,
     fill_wide,
+    largest,
     load,
     load_span,
     load_stacked,
@@ -46,8 +49,8 @@ from .simd import (
     where,
 )
 
-DEPTH = 256  # rows in a panel
-_STRIP = 128  # columns whose share of a panel stays in the second-level cache
+DEPTH = 512  # rows in a panel
+_STRIP = 64  # columns whose share of a panel stays in the second-level cache
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -67,12 +70,10 @@ class Products:
 
     def grams(self) -> Floats:
         """Each G whole: (groups, 1 + q, 1 + q). Pooled groups give their one sum."""
-        q = self.sums.shape[1] - 1
-        sums = self.sums if len(self.lower) == len(self.sums) else self.sums.sum(axis=0)
-        lower = self.lower[:, :q, :q]
-        grams = np.empty((len(lower), 1 + q, 1 + q))
-        grams[:, 1:, 1:] = np.where(_below_diagonal(q), lower, lower.swapaxes(1, 2))
-        grams[:, 0, :] = grams[:, :, 0] = sums
+        size = self.sums.shape[1]
+        grams = np.empty((len(self.lower), size, size))
+        pooled = len(self.lower) < len(self.sums)
+        _unfold(self.lower, self.sums.sum(axis=0)[None] if pooled else self.sums, grams)
         return grams
 
 
@@ -107,13 +108,16 @@ def cross_products(
         if not x.other_shift(shift).any():
             return _of_mixed(x, shift, groups, y, Products(lower, sums, np.zeros(q)))
         x = x[:]
-    panel, far = new_panel(size, DEPTH), np.zeros((q if reach else 0, WIDE))
+    panel, far = new_panel(size, depth_for(len(x))), np.zeros(q if reach else 0)
     for number, group in groups:
         into = lower[0 if pooled else number]
-        _add_products(x, y, group.weight, group.rows, shift, panel, into, far)
-        sums[number, 0], sums[number, 1:] = into[q, q], into[q, :q]
-        into[q] = 0
-    return Products(lower, sums, far.max(axis=1) if reach else NO_FLOATS)
+        _add_products(x, y, *group, shift, panel, into, sums[number], far)
+    return Products(lower, sums, far)
+
+
+def depth_for(rows: int) -> int:
+    """Of the panel for so many rows. Clearing a deep one would slow a small fit."""
+    return min(DEPTH, rows + -rows % WIDE)
 
 
 def _of_mixed(
@@ -153,9 +157,13 @@ def by_class(block: Block, classes: int) -> Iterator[tuple[int, Group]]:
         )
 
 
-@functools.lru_cache(maxsize=4)
-def _below_diagonal(size: int) -> Bools:
-    return np.tri(size, dtype=bool)
+@kernel
+def _unfold(lower: In3, sums: In2, grams: Out3) -> None:
+    for group in range(grams.shape[0]):
+        for i in range(grams.shape[1]):
+            grams[group, 0, i] = grams[group, i, 0] = sums[group, i]
+            for j in range(1, i + 1):
+                grams[group, i, j] = grams[group, j, i] = lower[group, i - 1, j - 1]
 
 
 @helper
@@ -168,11 +176,11 @@ def fill_panel(
     count: int,
     shift: In1,
     panel: Out2,
-    reach: Out2,
+    reach: Out1,
 ) -> int:
     """Pack √w [x - shift, y - shift, 1]. Return the width, padded with zeros.
 
-    `reach`, unless it is empty, keeps the largest |x - shift| in each lane.
+    `reach`, unless it is empty, keeps the largest |x - shift|.
     """
     columns = x.shape[1]
     if count % WIDE:
@@ -199,8 +207,7 @@ def fill_panel(
             far = where(far < magnitude(value), magnitude(value), far)
             store(panel, (j, t), value * load_wide(panel, (shift.size, t)))
         if reach.size:
-            known = load_wide(reach, (j, 0))
-            store(reach, (j, 0), where(known < far, far, known))
+            reach[j] = max(reach[j], largest(far))
     return count + -count % LANES
 
 
@@ -246,9 +253,10 @@ def _add_products(
     shift: In1,
     panel: Out2,
     lower: Out2,
-    reach: Out2,
+    sums: Out1,
+    reach: Out1,
 ) -> None:
-    """Add to the lower triangle of G, which here has its ones last."""
+    """Add to the lower triangle of G. Its last row, of the ones, moves to `sums`."""
     rows, size = order.size or x.shape[0], lower.shape[0]
     # The next panel is a piece of DEPTH cells for each column, in either layout. Each
     # tile prefetches one, a line at a time: a burst would stall the processor.
@@ -271,3 +279,6 @@ def _add_products(
                         )
                     _add_tile(panel, width, i, j, lower, x, coming, piece)
                     tile += 1
+    ones = shift.size
+    for j in range(ones + 1):
+        sums[j + 1 if j < ones else 0], lower[ones, j] = lower[ones, j], 0.0

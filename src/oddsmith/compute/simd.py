@@ -9,6 +9,7 @@ is an 8-bit product.
 Vectors support + - * / and comparisons, and a scalar operand is broadcast.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -128,16 +129,22 @@ def highest(_: Any, vector: Any) -> Any:
     return lower(VectorType(vector.dtype, vector.lanes // SPAN), (vector,), emit)
 
 
-@typed_intrinsic
-def total(_: Any, vector: Any) -> Any:
-    """The sum of all lanes."""
+def _across_lanes(combine: Callable[[Emitter, Any, Any], Any]) -> Any:
+    def apply(_: Any, vector: Any) -> Any:
+        def emit(e: Emitter, v: Any) -> Any:
+            while v.type.count > 1:
+                v = combine(e, *e.split(v, 2))
+            return e.builder.extract_element(v, INT32(0))
 
-    def emit(e: Emitter, v: Any) -> Any:
-        while v.type.count > 1:
-            v = e.builder.fadd(*e.split(v, 2))
-        return e.builder.extract_element(v, INT32(0))
+        return lower(vector.dtype, (vector,), emit)
 
-    return lower(vector.dtype, (vector,), emit)
+    return typed_intrinsic(apply)
+
+
+total = _across_lanes(lambda e, a, b: e.builder.fadd(a, b))
+largest = _across_lanes(
+    lambda e, a, b: e.builder.select(e.builder.fcmp_ordered("<", a, b), b, a)
+)
 
 
 @typed_intrinsic

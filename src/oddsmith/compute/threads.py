@@ -98,6 +98,10 @@ def spans(count: int, size: int) -> list[slice]:
     if count <= size:
         return [slice(0, count)]
     pieces = -(-count // size)
+    # A round number of pieces leaves no thread idle while the last one is done.
+    pieces = min(
+        pieces + -pieces % min(max(1 << pieces.bit_length() >> 2, 2), 16), count
+    )
     return [
         slice(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)
     ]

@@ -278,7 +278,7 @@ def column_of(values: Any, count: int, name: str) -> Floats:
             f"{name} has shape {array.shape}. Give one number for each of the "
             f"{count:,} rows."
         )
-    if not np.isfinite(array).all():
+    if np.count_nonzero(np.isfinite(array)) < count:
         row = int(np.isfinite(array).argmin())
         what = "a missing value (NaN)" if np.isnan(array[row]) else "infinity"
         raise InputError(

@@ -42,12 +42,14 @@ class Coordinates:
 
     def beta(self, theta: Floats) -> Floats:
         """(K - 1, 1 + p) for a θ, or (K - 1, 1 + p, r) for r of them as columns."""
-        count, size = self.likelihood.classes - 1, int(self.kept.sum())
+        count, size = self.likelihood.classes - 1, np.count_nonzero(self.kept)
         rows = theta.reshape(count, size, *theta.shape[1:])
         if self.whitening:
             return np.ascontiguousarray(
                 np.einsum("jr,kr...->kj...", self.whitening.whitener, rows)
             )
+        if size == self.kept.size:
+            return np.ascontiguousarray(rows)
         beta = np.zeros((count, self.kept.size, *theta.shape[1:]))
         beta[:, self.kept] = rows
         return beta

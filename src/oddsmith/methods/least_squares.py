@@ -1,5 +1,6 @@
 """Least squares: β minimises Σ w (y - offset - x'β)² + ridge ‖slopes‖²."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,7 +69,7 @@ def fit_least_squares(
     whitener = factor.whitener[:-1]
     effects = factor.upper[1:-1, -1] ** 2
     rss = float(factor.residual[-1])
-    total = rss + float(effects.sum())
+    total = rss + math.fsum(effects.tolist())
     used: float = whitener.shape[1]
     if ridge:
         rss = max(rss - ridge * float(beta[0, 1:] @ beta[0, 1:]), 0.0)

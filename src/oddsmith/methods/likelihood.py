@@ -51,6 +51,9 @@ class Likelihood:
     def theta(self, beta: Floats) -> Floats:
         return (beta if self._all else beta[:, self.kept]).ravel()
 
+    def on_kept(self, grams: Floats) -> Floats:
+        return grams if self._all else grams[:, self.kept][:, :, self.kept]
+
     def by_coefficient(self, reach: Floats) -> Floats:
         """A reach for each column of x, repeated for each entry of θ."""
         return np.concatenate(
@@ -93,9 +96,7 @@ class Likelihood:
     def _assemble(self, products: Products) -> Floats:
         if not self.reach.size:
             self.reach = self.by_coefficient(products.reach)
-        grams = products.grams()
-        if not self._all:
-            grams = grams[:, self.kept][:, :, self.kept]
+        grams = self.on_kept(products.grams())
         if self.classes == 2:
             return np.asarray(grams[0])
         count, size = self.classes - 1, grams.shape[1]

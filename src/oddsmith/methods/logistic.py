@@ -26,7 +26,15 @@ from .moments import (
     rough_centre,
     summarise,
 )
-from .newton import Guess, Outcome, maximise, resume, stratified_sample, warm_start
+from .newton import (
+    Guess,
+    Outcome,
+    from_null,
+    maximise,
+    resume,
+    stratified_sample,
+    warm_start,
+)
 from .separation import Separation, apparent, simplest
 
 MOST_COEFFICIENTS = 10_000  # their Hessian takes 800 MB
@@ -100,6 +108,11 @@ def fit_logistic(
             guess = resume(space.likelihood, start.about(space.shift), reach)
         elif sample is not None and not space.whitening:
             guess = warm_start(space.likelihood, sample, guess.theta, reach)
+        elif not (space.whitening or offsets.size):
+            shares = (
+                counts / counts.sum() if intercept else np.full(classes, 1 / classes)
+            )
+            guess = from_null(space.likelihood, guess.theta, shares, moments.products)
         outcome = maximise(space.likelihood, guess, unit)
         if not np.abs(outcome.ascent.point.gradient).max(initial=0) < LARGEST:
             refuse_non_finite(source, names)

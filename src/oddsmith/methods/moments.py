@@ -12,6 +12,7 @@ from scipy.linalg import lapack
 
 from ..compute import exact, threads
 from ..compute.blocks import Block, Source
+from ..compute.centre import coarse_medians
 from ..compute.jit import NO_FLOATS, Bools, Floats
 from ..compute.mixed import Mixed
 from ..compute.products import Group, Products, by_class, cross_products
@@ -61,23 +62,13 @@ class Factor:
     @property
     def whitener(self) -> Floats:
         """W, of shape (1 + q, rank), with W'GW = I. W W' is the inverse of G."""
-        return self.unit[:, self.kept] / np.sqrt(self.residual[self.kept])
+        return self.unit.compress(self.kept, axis=1) / np.sqrt(self.residual[self.kept])
 
 
-@np.errstate(invalid="ignore")  # the summary names a cell that is not finite
 def rough_centre(source: Source, *, target: bool = False) -> Floats:
     """A median of a few rows. It resists outliers, and zeroes a constant exactly."""
     block = source.compact.peek(15)
-    values = block.x[:]
-    if target:
-        values = np.column_stack([values, response(block)])
-    values, count = np.sort(values, axis=0), len(values)
-    centre, spread = (
-        np.array(values[count // 2]),
-        values[3 * count // 4] - values[count // 4],
-    )
-    # A saved model holds the shift, which must not be some person's exact value.
-    centre -= np.fmod(centre, np.ldexp(0.25, np.frexp(spread)[1])) * (spread > 0)
+    centre = coarse_medians(block.x[:], response(block) if target else NO_FLOATS)
     if isinstance(x := block.x, Mixed):
         centre[: x.width] -= x.other_shift(centre)
     return centre
@@ -126,10 +117,11 @@ def summarise(
 def checked_grams(moments: Moments, source: Source, names: Names) -> Floats:
     """Each group's G, once it is clear that the data could be squared."""
     grams = moments.products.grams()
-    if not np.isfinite(grams).all():
+    squares = grams.diagonal(axis1=1, axis2=2)  # no other entry is larger
+    ordered = np.sort(squares, axis=None)  # NaN comes last
+    if not ordered[-1] < np.inf:
         refuse_non_finite(source, names)
-    squares = grams.diagonal(axis1=1, axis2=2)
-    if squares.min() > _SMALLEST**2:
+    if ordered[0] > _SMALLEST**2:
         return grams
     block = source.peek(1000)
     values = np.column_stack([block.x, response(block)])[:, : moments.shift.size]
@@ -233,16 +225,12 @@ def factor_exactly(
     `gram` is the fast route's, and tells each column's spread and size. `size`
     overrides the latter where the source has been centred.
     """
-    total, columns = gram[0, 0], source.shape[1]
-    mean = gram[0, 1:] / total
-    spread = np.sqrt(np.maximum(gram.diagonal()[1:] - total * mean**2, 0))
-    centre = shift + mean
-    if size is None:
-        size = np.hypot(spread, centre * np.sqrt(total))
+    columns = source.shape[1]
+    shift, spread, own_size = exact.extents(gram, shift)
     noise = np.zeros(1 + shift.size)
-    noise[1 : 1 + columns] = size[:columns] * source.rounding
-    # Subtraction is exact only among close numbers, so only those are shifted.
-    shift = np.where(np.abs(shift) * np.sqrt(total) > 1e3 * spread, shift, 0.0)
+    noise[1 : 1 + columns] = (own_size if size is None else size)[
+        :columns
+    ] * source.rounding
     with_target = shift.size > columns
 
     def of_block(block: Block) -> exact.Pair:
@@ -255,8 +243,7 @@ def factor_exactly(
         penalty = np.diag(np.r_[0, [ridge] * columns, [0] * with_target])
         products = exact.add(products, (penalty, 0.0))
     kept = eligible.astype(float)
-    least = np.r_[0, _ALIASED * spread]
-    unit, residual, upper = exact.eliminate(products, noise, least, kept)
+    unit, residual, upper = exact.eliminate(products, noise, _ALIASED * spread, kept)
     return Factor(shift, kept > 0, unit, residual, upper, fast=False)
 
 
@@ -277,7 +264,7 @@ def eligible_columns(count: int, *, intercept: bool = True) -> Bools:
 def aliased_notes(factor: Factor, names: Names) -> tuple[str, ...]:
     """A sentence for each column that was left out, naming what it repeats."""
     kept = factor.kept[1 : 1 + len(names.columns)]
-    if kept.all():
+    if np.count_nonzero(kept) == kept.size:
         return ()
     first = 1 if factor.kept[0] else 0
     length = np.sqrt((factor.upper[first:] ** 2).sum(axis=0))

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..compute.blocks import Block, Rows, Source, gather
 from ..compute.jit import NO_FLOATS, Floats
+from ..compute.products import Products
 from .ascent import Ascent
 from .likelihood import Likelihood
 from .linear import Linear
@@ -79,6 +80,21 @@ def warm_start(full: Likelihood, sample: Rows, theta: Floats, reach: Floats) -> 
         ):
             break
     return Guess(ascent.point.theta + ascent.step, ascent.point.curvature, reach)
+
+
+def from_null(
+    full: Likelihood, theta: Floats, shares: Floats, whole: Products
+) -> Guess:
+    """Where every row has the same probabilities, X'X gives the Hessian for free."""
+    full.reach = full.by_coefficient(whole.reach)
+    gram, p = full.on_kept(whole.grams())[0], shares[1:]
+    between = np.diag(p) - p * p[:, None]
+    curvature = (between[:, None, :, None] * gram[:, None]).reshape(
+        theta.size, theta.size
+    )
+    if full.penalty is not None:
+        curvature += full.penalty
+    return Guess(theta, curvature, null=True)
 
 
 def resume(full: Likelihood, start: Linear, reach: Floats) -> Guess:
