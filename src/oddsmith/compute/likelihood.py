@@ -10,7 +10,18 @@ import numpy as np
 
 from .blocks import Block
 from .elementary import exp, log
-from .jit import NO_INDEX, Floats, In1, In2, Index1, Out2, Table, kernel, scratch
+from .jit import (
+    NO_INDEX,
+    Floats,
+    In1,
+    In2,
+    Index1,
+    Out2,
+    Table,
+    helper,
+    kernel,
+    scratch,
+)
 from .mixed import Mixed
 from .panels import pack
 from .scores import combine
@@ -18,15 +29,20 @@ from .simd import (
     LANES,
     SPAN,
     WIDE,
+    Vector,
+    as_floats,
     fill_wide,
     fold,
     load,
     load_wide,
+    magnitude,
     multiply_add,
     store,
     total,
     where,
 )
+
+_LANE = np.arange(WIDE, dtype=np.float64)
 
 
 def log_likelihood(
@@ -64,7 +80,7 @@ def _dense_terms(
     """`outputs` is 0, K for the probabilities, or 2K for the weighted residuals too."""
     rows, classes = len(block.y), len(beta) + 1
     gradient, out = np.empty(beta.shape), np.empty((outputs, rows + -rows % WIDE))
-    space = scratch(shift.size + classes + 2 + -(-beta.size // SPAN), WIDE)
+    space = scratch(shift.size + classes + 1 + -(-beta.size // SPAN), WIDE)
     value = _add_terms(
         block.x,
         block.y,
@@ -78,6 +94,17 @@ def _dense_terms(
         out,
     )
     return value, gradient, out[:classes, :rows], out[classes:]
+
+
+@helper
+def _stretch(values: Any, start: int, count: int, work: Out2) -> Vector:
+    """values[start : start + count] as floats, padded with zeros."""
+    if count == WIDE:
+        return as_floats(load_wide(values, (start,)))
+    spare = work.shape[0] - 1
+    for t in range(WIDE):
+        work[spare, t] = values[start + t] if t < count else 0.0
+    return load_wide(work, (spare, 0))
 
 
 @kernel
@@ -95,39 +122,40 @@ def _add_terms(
 ) -> float:
     """`space` holds the panel, the work, and a register for each gradient entry.
 
-    The work has a row per class, then rows for the code and the weight.
+    The work has a row per class, and a spare one.
     """
     classes, columns = beta.shape[0] + 1, shift.size
-    panel, work = space[:columns], space[columns:]
-    lanes = space[columns + classes + 2]  # and on, through the rows that follow
+    panel, work = space[:columns], space[columns : columns + classes + 1]
+    lanes = space[columns + classes + 1]  # and on, through the rows that follow
     value = fill_wide(0.0)
     for start in range(0, x.shape[0], WIDE):
         count = min(WIDE, x.shape[0] - start)
         pack(x, order, start, count, shift, panel)
-        store(work, (classes + 1, 0), fill_wide(0.0))
-        for t in range(count):
-            row = np.uint64(start + t)
-            work[classes, t] = y[row]
-            work[classes + 1, t] = weight[row] if weight.size else 1.0
-        code, w = load_wide(work, (classes, 0)), load_wide(work, (classes + 1, 0))
+        code = _stretch(y, start, count, work)
+        w = where(load_wide(_LANE, (0,)) < float(count), fill_wide(1.0), 0.0)
+        if weight.size:
+            w = _stretch(weight, start, count, work)
         top = own_score = own = others = fill_wide(0.0)
         store(work, (0, 0), top)
         for k in range(1, classes):
-            store(work, (k, 0), combine(panel, beta, k - 1))
-            for t in range(count if offset.size else 0):
-                work[k, t] += offset[k - 1, np.uint64(start + t)]
-            score = load_wide(work, (k, 0))
+            score = combine(panel, beta, k - 1)
+            if offset.size:
+                score = score + _stretch(offset[k - 1], start, count, work)
+            store(work, (k, 0), score)
             top = where(top < score, score, top)
+        lesser = top
+        if classes == 2:  # one of the two is on top, so a single exp serves both
+            lesser = exp(0.0 - magnitude(load_wide(work, (1, 0))))
         for k in range(classes):
             below = load_wide(work, (k, 0)) - top
-            odds = exp(below)
+            odds = where(below == 0.0, 1.0, lesser) if classes == 2 else exp(below)
             store(work, (k, 0), odds)
             own_score = where(code == k, below, own_score)
             own = where(code == k, odds, own)
             others = others + where(code == k, 0.0, odds)
         value = multiply_add(w, own_score - log(own + others), value)
         scale = 1.0 / (own + others)
-        for k in range(classes):
+        for k in range(0 if out.shape[0] else 1, classes):
             p = load_wide(work, (k, 0)) * scale
             # 1 - p would cancel to zero in the tail; the others' sum does not.
             residual = w * where(code == k, others * scale, 0.0 - p)

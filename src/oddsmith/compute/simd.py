@@ -222,6 +222,17 @@ fused_multiply_add = _multiply_add("fma")  # a * b + c with one rounding, always
 
 
 @typed_intrinsic
+def as_floats(_: Any, vector: Any) -> Any:
+    """A vector of integers or of float64s, as float64s."""
+    floats = ir.VectorType(ir.DoubleType(), vector.lanes)
+    return lower(
+        VectorType(types.float64, vector.lanes),
+        (vector,),
+        lambda e, v: v if v.type == floats else e.builder.sitofp(v, floats),
+    )
+
+
+@typed_intrinsic
 def magnitude(_: Any, vector: Any) -> Any:
     """The absolute value of each lane."""
     return lower(vector, (vector,), lambda e, v: e.call("fabs", v))

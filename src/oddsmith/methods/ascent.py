@@ -46,7 +46,7 @@ class Ascent:
         self._memory = memory
         self._history: list[tuple[Floats, Floats, float]] = []
         if curvature is not None:
-            self._upper = cholesky(curvature)
+            self._upper = cholesky(curvature)[0]
         self._arrive(objective(theta, curvature is None))
 
     def advance(self, *, curvature: bool) -> bool:
@@ -79,14 +79,14 @@ class Ascent:
         """`inverse_root` of the point's curvature."""
         if self._inverse is None:
             assert self.point.curvature is not None
-            self._inverse = inverse_root(self.point.curvature)
+            self._inverse = _inverted(self.point.curvature, self._upper, self._lifted)
         return self._inverse
 
     def _arrive(self, point: Point) -> None:
         self.point = point
         self._inverse = None
         if point.curvature is not None:
-            self._upper = cholesky(point.curvature)
+            self._upper, self._lifted = cholesky(point.curvature)
             if not self._approximate:
                 self._history = []
         direction, shares = point.gradient, []
@@ -101,23 +101,26 @@ class Ascent:
         self.decrement = float(point.gradient @ step)
 
 
-def cholesky(matrix: Floats) -> Floats:
-    """R with R'R = matrix, whose diagonal is raised as little as that takes."""
+def cholesky(matrix: Floats) -> tuple[Floats, bool]:
+    """R with R'R = matrix, and whether its diagonal had to be raised a little."""
     upper, failed = lapack.dpotrf(matrix.T)
-    lift = 1e-14
+    lift, lifted = 1e-14, bool(failed)
     while failed and lift < 1e3:
         diagonal = matrix.diagonal()
         floor = np.where(diagonal > 0, diagonal, 1.0)
         upper, failed = lapack.dpotrf(matrix + np.diag(lift * floor))
         lift *= 100
-    return np.asarray(upper)
+    return upper, lifted
 
 
 def inverse_root(curvature: Floats) -> tuple[Floats, float]:
     """L with L L' the inverse, and the worst variance inflation (inf if singular)."""
+    return _inverted(curvature, *lapack.dpotrf(curvature.T))
+
+
+def _inverted(curvature: Floats, upper: Floats, failed: bool) -> tuple[Floats, float]:
     if not curvature.size:
         return curvature, 1.0
-    upper, failed = lapack.dpotrf(curvature.T)
     if failed:
         return upper, np.inf
     root = lapack.dtrtri(upper)[0]

@@ -387,13 +387,15 @@ def _words(series: pl.Series, table: Table) -> _Words:
     if len(series) <= _FEW_ROWS or forking.stranded():
         raw, positions = series.to_list(), np.arange(len(series))
     else:
-        distinct = series.unique().drop_nulls()
-        if not isinstance(kind := series.dtype, pl.Enum):
-            series = series.cast(kind := pl.Enum(distinct))
+        declared = isinstance(kind := series.dtype, pl.Enum)
+        if not isinstance(kind, pl.Enum):
+            series = series.cast(kind := pl.Enum(series.unique().drop_nulls()))
         raw = [*kind.categories, None]
-        physical = series.to_physical().cast(pl.UInt32)
-        positions = physical.fill_null(len(raw) - 1).to_numpy()
-        if len(distinct) < len(raw) - 1:  # an Enum's unused words
+        physical = series.to_physical()
+        if physical.has_nulls():
+            physical = physical.cast(pl.UInt32).fill_null(len(raw) - 1)
+        positions = physical.to_numpy().astype(np.intp)
+        if declared:  # some of its words may be unused
             used = np.bincount(positions, minlength=len(raw))
             raw = [word if n else None for word, n in zip(raw, used, strict=True)]
     tidy = [cleaned(text(word)) if word else "" for word in raw]

@@ -36,7 +36,11 @@ class Labels:
 
     def used(self) -> "Labels":
         """Without the levels that no row has."""
-        present = np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:] > 0
+        seen = np.zeros(len(self.levels) + 1, bool)  # -1 marks the last
+        seen[self.codes[:20_000]] = True  # which mostly settles it
+        if not seen[:-1].all():
+            seen[self.codes] = True
+        present = seen[:-1]
         levels = tuple(
             level for level, has in zip(self.levels, present, strict=True) if has
         )

@@ -18,15 +18,23 @@ _ORIGIN = "the data"
 def read(data: Any, selection: Selection, options: ReadOptions) -> Table:
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(data, pandas.DataFrame):
-        chosen = _choose(data.columns, selection)
-        columns = {name: data.iloc[:, at] for name, at in chosen.items()}
+        labels = data.columns.tolist()
+        chosen = _choose(labels, selection)
+        # By label is three times as fast, but safe only for distinct words.
+        plain = data.columns.is_unique and all(type(n) is str for n in labels)
+        columns = {
+            name: data[labels[at]] if plain else data.iloc[:, at]
+            for name, at in chosen.items()
+        }
         return Table(
             pl.DataFrame([_from_pandas(name, c) for name, c in columns.items()]),
             len(data),
             index=data.index,
             options=options,
             categories=frozenset(
-                n for n, c in columns.items() if c.dtype == "category"
+                n
+                for n, c in columns.items()
+                if isinstance(c.dtype, pandas.CategoricalDtype)
             ),
         )
     if pandas and isinstance(data, pandas.Series):  # one row of a frame
@@ -161,7 +169,11 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
         series = _from_numpy(name, plain)
         return series.set(pl.Series(gaps), None) if gaps.any() else series
     try:
-        codes, found = column.factorize()
+        codes, found = (
+            (column.cat.codes.to_numpy(), dtype.categories)
+            if dtype.name == "category"
+            else column.factorize()
+        )
     except (TypeError, NotImplementedError):  # lists and the like
         return pl.Series(name, column.tolist(), pl.Object)
     levels = series_of(name, [*found.tolist(), None])  # the code -1 picks the last

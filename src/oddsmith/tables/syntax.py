@@ -52,6 +52,8 @@ class Node:
 
     @property
     def columns(self) -> list[str]:
+        if self.kind == "column":
+            return [str(self.value)]
         return list(
             dict.fromkeys(str(n.value) for n in self.walk() if n.kind == "column")
         )

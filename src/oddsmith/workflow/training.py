@@ -31,7 +31,7 @@ from ..tables.syntax import Node, column, parse_expression
 from ..tables.table import ReadOptions, Table
 from .cases import Cases
 from .question import Demand, Question, Variable
-from .usable import check_finite, data_rows, usable_rows
+from .usable import check_finite, clean_columns, data_rows, usable_rows
 
 MOST_CLASSES = 1_000
 _CODE_LIKE = 12  # a numeric target with no more whole values than this gets a note
@@ -242,7 +242,8 @@ def of_whole(recipe: Recipe, data: Any) -> Training:
     learned = {n: cells.learn(table, n, role) for n, role in outline.roles.items()}
     columns = {name: found.values for name, found in learned.items()}
     recipe.warn_of_classes(learned)
-    kept, gaps = usable_rows(table, columns, recipe.weights)
+    clean = clean_columns(columns, table.rows)
+    kept, gaps = usable_rows(table, columns, recipe.weights, clean)
     notes = gaps.notes(recipe.weights)
     if len(kept) < table.rows:
         columns = {name: values[kept] for name, values in columns.items()}
@@ -251,7 +252,7 @@ def of_whole(recipe: Recipe, data: Any) -> Training:
     )
     cases = replace(cases, rounding=roundings(table, learned))
     design = Design.learn(outline.intercept, outline.terms, cases.columns, len(kept))
-    check_finite(table, kept, question, design, cases)
+    check_finite(table, kept, question, design, cases, clean)
     return Training(
         question,
         design,
@@ -269,7 +270,8 @@ def of_whole(recipe: Recipe, data: Any) -> Training:
 
 
 def roundings(table: Table, names: Iterable[str]) -> dict[str, float]:
-    return {n: FLOAT32_ROUNDING for n in names if table.frame[n].dtype == pl.Float32}
+    types = dict(zip(table.names, table.frame.dtypes, strict=True))
+    return {n: FLOAT32_ROUNDING for n in names if types[n] == pl.Float32}
 
 
 def _named(source: str | None, data: Any) -> Node | None:

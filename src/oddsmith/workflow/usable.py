@@ -1,13 +1,17 @@
 """Which rows of a table can be trained on, and what to say of the others."""
 
+import itertools
+import math
+from collections.abc import Set
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from ..compute import threads
 from ..compute.jit import Bools, Floats, Ints
 from ..errors import InputError, counted
-from ..tables.columns import Columns, missing
+from ..tables.columns import Columns, Labels, missing
 from ..tables.design import Design
 from ..tables.expressions import numbers
 from ..tables.syntax import Node
@@ -71,11 +75,28 @@ def data_rows(table: Table) -> Table:
     )
 
 
+def clean_columns(columns: Columns, rows: int) -> frozenset[str]:
+    """Those that plainly have no missing or infinite cell, found in one reading."""
+
+    def clean(name: str) -> bool:
+        values = columns[name]
+        if isinstance(values, Labels):
+            return bool(values.codes.min(initial=0) >= 0)
+        return math.isfinite(values @ values)
+
+    names = list(columns)
+    with np.errstate(over="ignore", invalid="ignore"):
+        found = threads.each(clean, names) if rows > 100_000 else map(clean, names)
+        return frozenset(itertools.compress(names, found))
+
+
 def usable_rows(
-    table: Table, columns: Columns, weights: Node | None
+    table: Table, columns: Columns, weights: Node | None, clean: Set[str] = frozenset()
 ) -> tuple[Ints, Gaps]:
     gaps = {
-        name: gap for name, values in columns.items() if (gap := missing(values)).any()
+        name: gap
+        for name, values in columns.items()
+        if name not in clean and (gap := missing(values)).any()
     }
     dropped: Bools = np.zeros(table.rows, bool)
     for gap in gaps.values():
@@ -96,7 +117,12 @@ def usable_rows(
 
 
 def check_finite(
-    table: Table, kept: Ints, question: Question, design: Design, cases: Cases
+    table: Table,
+    kept: Ints,
+    question: Question,
+    design: Design,
+    cases: Cases,
+    clean: Set[str] = frozenset(),
 ) -> None:
     """Refuse infinity, and what a function makes of a value outside its range."""
     found: list[tuple[str, Floats]] = [(question.target.source, cases.y)]
@@ -105,6 +131,8 @@ def check_finite(
     for factor, values in zip(
         design.factors, design.values(cases.columns, cases.count), strict=True
     ):
+        if factor.node.kind == "column" and factor.node.value in clean:
+            continue
         found.append(
             (
                 factor.node.source,
