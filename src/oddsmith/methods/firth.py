@@ -3,80 +3,121 @@
 Firth (1993); for more than two classes, Kosmidis and Firth (2011).
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..compute import threads
-from ..compute.blocks import Block
+from ..compute.blocks import Block, Mapped
 from ..compute.jit import Floats
 from ..compute.likelihood import log_likelihood
-from .ascent import Ascent, Point, inverse_root
+from ..compute.scores import squared_lengths
+from .ascent import Ascent, Point, cholesky, inverse_root
 from .likelihood import Likelihood
 from .newton import Outcome
 
 _MOST_STEPS = 1000
+_RENEWAL = 10  # steps between curvatures
 
 
 def climb_firth(
     likelihood: Likelihood, theta: Floats, unit: float, strength: float
 ) -> Outcome:
     """`unit` is a row's mean weight, the scale of the log-likelihood."""
-    # H leaves out the penalty's own curvature, which the history supplies.
     ascent = Ascent(
-        lambda at, _: penalised(likelihood, at, strength),
+        lambda at, curvature: penalised(likelihood, at, strength, curvature),
         theta,
         approximate=True,
         memory=200,
     )
-    best, stalled = np.inf, 0
+    best, stalled, converged = np.inf, 0, False
     for steps in range(_MOST_STEPS):
         decrement = ascent.decrement / unit
         best, stalled = min(best, decrement), (stalled + 1) * (decrement >= best)
-        if decrement < 1e-16 or (decrement < 1e-10 and stalled >= 5):
-            return Outcome(ascent, steps, True)
-        if not ascent.advance(curvature=True):
-            return Outcome(ascent, steps, decrement < 1e-8)
-    return Outcome(ascent, _MOST_STEPS, False)
+        converged = decrement < 1e-16 or (decrement < 1e-10 and stalled >= 5)
+        if converged:
+            break
+        if not ascent.advance(curvature=steps < 4 or steps % _RENEWAL == 0):
+            converged = decrement < 1e-8
+            break
+    # The errors come from H alone. Its step is not Firth's, so none is left to take.
+    last = Ascent(likelihood, ascent.point.theta + ascent.step)
+    last.stretch(0.0)
+    return Outcome(last, steps, converged)
 
 
-def penalised(likelihood: Likelihood, theta: Floats, strength: float) -> Point:
-    """ℓ + ½ log det H and its gradient, with H as the curvature.
+def penalised(
+    likelihood: Likelihood, theta: Floats, strength: float, curvature: bool
+) -> Point:
+    """ℓ + ½ log det H and its gradient, and if asked for, a bound on its curvature.
 
     `strength` multiplies the penalty. It is the weight of one observation, so that
     the scale of sampling weights changes nothing.
+
+    The bound is H with each row's leverage added to its weight. H itself is next to
+    nothing along a separating direction, where its steps would overshoot by far.
     """
     point = likelihood(theta, True)
     assert point.curvature is not None
     root, inflation = inverse_root(point.curvature)
     if not inflation < 1e15:
         return point._replace(value=-np.inf)
-    classes, kept, beta = likelihood.classes, likelihood.kept, likelihood.beta(theta)
-    size = int(kept.sum())
-    covariance = np.zeros((classes, size, classes, size))
-    covariance[1:, :, 1:] = (root @ root.T).reshape(
-        classes - 1, size, classes - 1, size
-    )
+    source, shift = likelihood.source, likelihood.shift
+    leverages = _leverages(likelihood, theta, root)
 
     def summarise(block: Block) -> Floats:
-        p = log_likelihood(block, likelihood.shift, beta, probabilities=True)[2]
-        z = np.column_stack([np.ones(len(block.y)), block.x - likelihood.shift])[
-            :, kept
-        ]
-        shares = np.zeros_like(p)
-        for a, b in likelihood.pairs:
-            contrast = (
-                covariance[a, :, a] + covariance[b, :, b] - 2 * covariance[a, :, b]
-            )
-            leverage = p[a] * p[b] * np.einsum("ij,ij->i", z @ contrast, z)
-            shares[a] += leverage
-            shares[b] += leverage
+        p, shares = leverages(block)
         # ∂(pₐ p_b)/∂ηₖ = pₐ p_b (δₐₖ + δ_bₖ - 2pₖ)
-        return np.asarray(
-            ((shares - p * shares.sum(axis=0)) * block.weights())[1:] @ z / 2
-        )
+        pull = ((shares - p * shares.sum(axis=0)) * block.weights())[1:] / 2
+        return np.column_stack([pull.sum(axis=1), pull @ (block.x - shift)])
+
+    def heavier(block: Block) -> Block:
+        added = strength * leverages(block)[1].sum(axis=0) / 2
+        return block._replace(weight=block.weights() * (1 + added))
 
     value = point.value - strength * float(np.log(root.diagonal()).sum())
-    gradient = (
-        point.gradient
-        + strength * likelihood.source.reduce(summarise, threads.add).ravel()
-    )
-    return Point(theta, value, gradient, point.curvature)
+    pull = source.reduce(likelihood.shared(summarise, threads.add), threads.add)
+    gradient = point.gradient + strength * likelihood.theta(pull)
+    if not curvature:
+        return Point(theta, value, gradient)
+    heavy = Mapped(source, heavier, source.shape[1])
+    bound = Likelihood(heavy, likelihood.classes, shift, likelihood.kept)
+    return Point(theta, value, gradient, bound(theta, True).curvature)
+
+
+def _leverages(
+    likelihood: Likelihood, theta: Floats, root: Floats
+) -> Callable[[Block], tuple[Floats, Floats]]:
+    """For a block: P, and each class's sum of pₐ p_b Var(ηₐ - η_b) over its pairs."""
+    beta, shift = likelihood.beta(theta), likelihood.shift
+    whiteners = _contrast_whiteners(likelihood, root)
+
+    def of_block(block: Block) -> tuple[Floats, Floats]:
+        p = log_likelihood(block, shift, beta, probabilities=True)[2]
+        shares = np.zeros_like(p)
+        for a, own in enumerate(whiteners):
+            leverage = squared_lengths(block.x, shift, own) * p[a] * p[a + 1 :]
+            shares[a] += leverage.sum(axis=0)
+            shares[a + 1 :] += leverage
+        return p, shares
+
+    return of_block
+
+
+def _contrast_whiteners(likelihood: Likelihood, root: Floats) -> list[Floats]:
+    """For each class a, and each b after it, the A with ‖A z‖² = Var(ηₐ - η_b)."""
+    classes, kept = likelihood.classes, np.flatnonzero(likelihood.kept)
+    covariance = np.zeros((classes, kept.size, classes, kept.size))
+    covariance[1:, :, 1:] = (root @ root.T).reshape(covariance[1:, :, 1:].shape)
+    width = likelihood.kept.size
+    whiteners = [
+        np.zeros((classes - 1 - a, width + -width % 4, width))
+        for a in range(classes - 1)
+    ]
+    # Factored in reverse, so that each row of A ends at its own column.
+    cells = np.ix_(kept[::-1], kept[::-1])
+    for a, b in likelihood.pairs:
+        shared = covariance[a, :, b]
+        contrast = covariance[a, :, a] + covariance[b, :, b] - shared - shared.T
+        whiteners[a][b - a - 1][cells] = cholesky(contrast[::-1, ::-1])[0]
+    return whiteners

@@ -8,16 +8,20 @@ so each piece is a cross-product with positive weights, and nothing cancels.
 """
 
 import itertools
+from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 
-from ..compute.blocks import Block, Source
+from ..compute import threads
+from ..compute.blocks import BLOCK_CELLS, Block, Source
 from ..compute.jit import NO_FLOATS, Bools, Floats
 from ..compute.likelihood import log_likelihood
 from ..compute.products import Group, Products, cross_products
 from ..compute.scores import linear_scores
 from .ascent import Point
 
+S = TypeVar("S")
 _Summary = tuple[float, Floats, Products | None]
 
 
@@ -52,7 +56,9 @@ class Likelihood:
         return (beta if self._all else beta[:, self.kept]).ravel()
 
     def on_kept(self, grams: Floats) -> Floats:
-        return grams if self._all else grams[:, self.kept][:, :, self.kept]
+        return (
+            grams if self._all else grams.compress(self.kept, 1).compress(self.kept, 2)
+        )
 
     def by_coefficient(self, reach: Floats) -> Floats:
         """A reach for each column of x, repeated for each entry of θ."""
@@ -63,6 +69,20 @@ class Likelihood:
     def scores(self, x: Floats, beta: Floats) -> Floats:
         """The score of every class, the baseline's zero included: (K, n)."""
         return linear_scores(x, self.shift, np.vstack([np.zeros(self.kept.size), beta]))
+
+    def shared(
+        self, summarise: Callable[[Block], S], merge: Callable[[S, S], S]
+    ) -> Callable[[Block], S]:
+        """With many pairs of classes, even one block is worth sharing among threads."""
+        rows, columns = self.source.shape
+        work = rows * columns**2 * len(self.pairs)
+        if work < 2e7 or rows < 1000 or rows * columns > BLOCK_CELLS:
+            return summarise
+        return lambda block: threads.reduce(
+            lambda span: summarise(block.take(span)),
+            threads.spans(len(block.y), max(rows // 8, 500)),
+            merge,
+        )
 
     def __call__(self, theta: Floats, curvature: bool) -> Point:
         beta = self.beta(theta)
@@ -84,7 +104,9 @@ class Likelihood:
             )
             return value, gradient, products
 
-        value, gradient, products = self.source.compact.reduce(summarise, _merge)
+        value, gradient, products = self.source.compact.reduce(
+            self.shared(summarise, _merge) if curvature else summarise, _merge
+        )
         gradient = self.theta(gradient)
         information = None if products is None else self._assemble(products)
         if self.penalty is not None:

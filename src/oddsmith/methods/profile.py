@@ -89,7 +89,7 @@ class Profile:
     def _at(self, u: Floats) -> Point:
         theta = self.theta + self.root @ u
         point = (
-            penalised(self.likelihood, theta, self.strength)
+            penalised(self.likelihood, theta, self.strength, False)
             if self.firth
             else self.likelihood(theta, False)
         )
