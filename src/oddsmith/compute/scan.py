@@ -1,12 +1,56 @@
-"""Nearest rows in each of many small tables, by measuring every row.
+"""Nearest rows by measuring every row.
 
 For a small table, or a few queries, building an index costs more than it saves.
 """
 
 import numpy as np
 
-from .heap import drained, new_lists, replace_largest
-from .jit import Floats, In2, In3, Ints, Out1, Out2, OutIndex2, kernel
+from . import threads
+from .blocks import Matrix, as_floats, row_spans
+from .heap import Found, ascending, drained, new_lists, replace_largest
+from .jit import (
+    NO_INDEX,
+    Floats,
+    In1,
+    In2,
+    In3,
+    Index1,
+    Ints,
+    Out1,
+    Out2,
+    OutIndex2,
+    Table,
+    kernel,
+)
+from .panels import new_panel, pack
+from .simd import WIDE, bits, fill_wide, load_wide, lowest_bit, multiply_add, store
+
+
+def nearest_by_scan(x: Matrix, scale: Floats, queries: Floats, count: int) -> Found:
+    """The `count` nearest rows under ‖(x - q) * scale‖, in one reading of x."""
+
+    def of_block(span: slice) -> tuple[Floats, Ints]:
+        squares, rows = new_lists(len(queries), count, np.inf)
+        panel = new_panel(scale.size + 1, WIDE)
+        _scan_panels(
+            as_floats(x[span]),
+            span.start,
+            NO_INDEX,
+            np.zeros(scale.size),
+            scale,
+            queries,
+            panel,
+            squares,
+            rows,
+        )
+        return drained(squares, rows)
+
+    def merge(a: tuple[Floats, Ints], b: tuple[Floats, Ints]) -> tuple[Floats, Ints]:
+        squares, rows = ascending(np.hstack([a[0], b[0]]), np.hstack([a[1], b[1]]))
+        return squares[:, :count].copy(), rows[:, :count].copy()
+
+    squares, rows = threads.reduce(of_block, row_spans(x), merge)
+    return Found(squares, rows, squares[:, -1].copy())
 
 
 def nearest_in_each(x: Floats, queries: Floats, count: int) -> tuple[Floats, Ints]:
@@ -37,3 +81,36 @@ def _scan(x: In3, queries: In2, sums: Out1, squares: Out2, rows: OutIndex2) -> N
                 if sums[i] < bar:
                     replace_largest(squares, rows, own, sums[i], table * n + i)
                     bar = squares[own, 0]
+
+
+@kernel
+def _scan_panels(
+    x: Table,
+    first: int,
+    order: Index1,
+    zeros: In1,
+    scale: In1,
+    queries: In2,
+    panel: Out2,
+    squares: Out2,
+    rows: OutIndex2,
+) -> None:
+    """The panel's last row takes the distances."""
+    columns = scale.size
+    for start in range(0, x.shape[0], WIDE):
+        count = min(WIDE, x.shape[0] - start)
+        pack(x, order, start, count, zeros, panel)
+        for q in range(queries.shape[0]):
+            square = fill_wide(0.0)
+            for j in range(columns):
+                gap = (load_wide(panel, (j, 0)) - queries[q, j]) * scale[j]
+                square = multiply_add(gap, gap, square)
+            nearer = bits(square < squares[q, 0]) & ((1 << count) - 1)
+            store(panel, (columns, 0), square)
+            while nearer:
+                lane = lowest_bit(nearer)
+                nearer &= nearer - 1
+                if panel[columns, lane] < squares[q, 0]:
+                    replace_largest(
+                        squares, rows, q, panel[columns, lane], first + start + lane
+                    )

@@ -72,9 +72,9 @@ def coarse_unit(sample: Floats) -> float:
 
 
 def fine_unit(sample: Floats) -> float:
-    lengths = np.linalg.norm(sample, axis=1)
+    lengths = np.sort(np.linalg.norm(sample, axis=1))
     # A few far rows must not take the resolution from all the others.
-    radius = float(min(1.5 * lengths.max(), 16 * np.quantile(lengths, 0.75)))
+    radius = float(min(1.5 * lengths[-1], 16 * lengths[3 * len(lengths) // 4]))
     return _RADIUS / radius if radius > 1e-300 else 1.0
 
 

@@ -7,8 +7,9 @@ query that a screen is too blunt for goes on to a sharper index: from 8 bits to
 16, and from there to the tree, which measures exactly.
 """
 
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,96 +18,112 @@ from . import threads
 from .blocks import as_floats
 from .heap import Found
 from .jit import Bools, Floats, Ints
+from .scan import nearest_by_scan
 from .screen import MOST_COARSE_COLUMNS, Screen, coarse_unit, fine_unit, ranked
 from .simd import HAS_QUAD_PRODUCTS
 from .tree import LEAF, Tree
 
 # Takes the queries' numbers and their candidates; says which are now settled.
 Settle = Callable[[Ints, Found], Bools]
+_Nearest = Callable[[Floats, int], Found]
 
 _TREE_DIMENSIONS = 7  # measured: beyond this the screen is faster
-_FEW_QUERIES = 32  # scanning for this many costs about as much as building a tree
+_FEW_QUERIES = 32  # scanning for this many costs about as much as building a screen
 _COARSE_ROWS = 10_000  # with fewer, the extra candidates cost more than 8 bits save
 
 
+class _Plan(NamedTuple):
+    """The screens to try. There are none if the rows have few real dimensions."""
+
+    centre: Floats
+    units: dict[bool, float]  # of each screen, by whether it is coarse
+    spare: float = 0.0  # as `_coarse_spare` gives it
+
+
 class Search:
-    """The rows of x, ready to be searched under the distance ‖(x - q) * scale‖."""
+    """The rows of x, ready to be searched under the distance ‖(x - q) * scale‖.
+
+    No index is built until enough queries have come to pay for it.
+    """
 
     def __init__(self, x: NDArray[Any], scale: Floats) -> None:
-        self.rows, self.scale = len(x), scale
+        self.x, self.rows, self.scale = x, len(x), scale
+        self._wide = x.shape[1] > _TREE_DIMENSIONS
+        self._scans_left = _FEW_QUERIES * (1 if self._wide else 4)
         self._tree: Tree | None = None
+        self._plan: _Plan | None = None
         self._screens: dict[bool, Screen] = {}
-        self._units: dict[
-            bool, float
-        ] = {}  # of each screen to try, by whether it is coarse
-        if x.shape[1] > _TREE_DIMENSIONS:
-            sample = as_floats(x[:: len(x) // 256 | 1])
-            self._centre = np.median(sample, axis=0)
-            sample = (sample - self._centre) * scale
-            if _dimensions(sample, len(x)) > _TREE_DIMENSIONS:
-                self._spare = _coarse_spare(sample, len(x))
-                self._units = {True: coarse_unit(sample)} if self._spare else {}
-                self._units[False] = fine_unit(sample)
-        if self._units:
-            self._x = np.ascontiguousarray(as_floats(x))
-            self._screen(next(iter(self._units)))
-        else:
-            self._tree = Tree(x, scale)
 
     def run(self, queries: NDArray[Any], count: int, settle: Settle) -> None:
         """Offer `settle` at least `count` candidates a query, then more as needed."""
         pending = np.arange(len(queries))
-        for coarse in self._units:
-            if coarse and count * self._spare * 400 > self.rows:
+        if self._wide and (self._plan or pending.size > self._scans_left):
+            pending = self._run_screens(queries, pending, count, settle)
+        while pending.size:
+            if self._tree is None and pending.size <= self._scans_left:
+                self._scans_left -= pending.size
+                nearest = functools.partial(nearest_by_scan, self.x, self.scale)
+            else:
+                tree = self._tree = self._tree or Tree(self.x, self.scale)
+                nearest, pending = tree.nearest, _by_locality(tree, queries, pending)
+            if self._wide:
+                nearest = functools.partial(self._remeasured, nearest)
+            size = 4096 if self._tree else None
+            pending = self._ask(nearest, queries, pending, count, settle, size)[0]
+            count *= 4
+
+    def _run_screens(
+        self, queries: NDArray[Any], pending: Ints, count: int, settle: Settle
+    ) -> Ints:
+        """Return the queries for which the screens are too blunt."""
+        plan = self._plan = self._plan or _plan(self.x, self.scale)
+        for coarse in plan.units:
+            if coarse and count * plan.spare * 400 > self.rows:
                 continue
-            blunt, wanted = (
-                [pending[:0]],
-                3 + int(count * (self._spare if coarse else 1.125)),
-            )
+            blunt = [pending[:0]]
+            wanted = 3 + int(count * (plan.spare if coarse else 1.125))
             while pending.size:
-                nearest = self._screen(coarse).nearest
+                nearest = self._screen(plan, coarse).nearest
                 pending, sharp = self._ask(
                     nearest, queries, pending, wanted, settle, 256
                 )
                 blunt.append(pending[~sharp])
                 pending, wanted = pending[sharp], 4 * wanted
             pending = np.concatenate(blunt)
-        while pending.size:
-            if self._tree is None and pending.size <= _FEW_QUERIES:
-                pending, _ = self._ask(self._scan, queries, pending, count, settle, 1)
-            else:
-                tree = self._tree = self._tree or Tree(self._x, self.scale)
-                pending = _by_locality(tree, queries, pending)
-                pending, _ = self._ask(
-                    tree.nearest, queries, pending, count, settle, 4096
-                )
-            count *= 4
+        return pending
 
-    def _screen(self, coarse: bool) -> Screen:
+    def _screen(self, plan: _Plan, coarse: bool) -> Screen:
         if coarse not in self._screens:
+            self.x = np.ascontiguousarray(as_floats(self.x))
             self._screens[coarse] = Screen(
-                self._x, self.scale, self._centre, self._units[coarse], coarse=coarse
+                self.x, self.scale, plan.centre, plan.units[coarse], coarse=coarse
             )
         return self._screens[coarse]
 
-    def _scan(self, queries: Floats, count: int) -> Found:
-        """Measure every row."""
-        everything = np.tile(np.arange(self.rows), (len(queries), 1))
-        squares, rows = ranked(self._x, self.scale, queries, everything)
-        return Found(
-            squares[:, :count].copy(), rows[:, :count].copy(), squares[:, count - 1]
-        )
+    def _remeasured(self, nearest: _Nearest, queries: Floats, count: int) -> Found:
+        """Summed as a screen sums, so that no distance depends on the index used."""
+        found = nearest(queries, count)
+        x, rows = self.x, found.rows
+        if x.dtype != np.float64 or not (x.flags.c_contiguous and x.flags.aligned):
+            x = np.ascontiguousarray(x[rows.ravel()], np.float64)
+            rows = np.arange(rows.size).reshape(rows.shape)
+        squares, order = ranked(x, self.scale, queries, rows)
+        rows = order if x is self.x else found.rows.take(order)
+        return Found(squares, rows, found.horizon * (1 - 1e-15 * self.scale.size))
 
     def _ask(
         self,
-        nearest: Callable[[Floats, int], Found],
+        nearest: _Nearest,
         queries: NDArray[Any],
         pending: Ints,
         count: int,
         settle: Settle,
-        size: int,
+        size: int | None,
     ) -> tuple[Ints, Bools]:
-        """Return the unsettled queries, and whether more candidates would help each."""
+        """Return the unsettled queries, and whether more candidates would help each.
+
+        With no `size` for a block of queries, `nearest` shares out the work itself.
+        """
         count = min(count, self.rows)
 
         def ask(span: slice) -> tuple[Ints, Bools]:
@@ -116,15 +133,20 @@ class Search:
             )
             if count == self.rows:
                 found.horizon[:] = np.inf
-            left = ~settle(numbers, found) & (count < self.rows)
+            settled = settle(numbers, found)
+            if count == self.rows or np.count_nonzero(settled) == settled.size:
+                return numbers[:0], settled[:0]
+            left = ~settled
             # A horizon far short of the candidates means that the screen cannot
             # tell these rows apart: they lie in a tight cluster, or far out.
             return numbers[left], found.horizon[left] > 0.8 * found.squares[left, -1]
 
+        if size is None and pending.size * count <= 1 << 20:
+            return ask(slice(None))
         # Blocks whose candidate lists stay in cache, enough of them for all threads,
         # and each worth waking a thread for.
         size = min(
-            size,
+            size or 1,
             max(1, 65536 // count),
             max(32, pending.size // 8, 500_000 // self.rows),
         )
@@ -152,6 +174,17 @@ def _by_locality(tree: Tree, queries: NDArray[Any], pending: Ints) -> Ints:
     return pending[
         np.argsort(leaves.astype(np.min_scalar_type(leaves.max())), kind="stable")
     ]
+
+
+def _plan(x: NDArray[Any], scale: Floats) -> _Plan:
+    sample = as_floats(x[:: len(x) // 256 | 1])
+    centre = np.sort(sample, axis=0)[len(sample) // 2].copy()
+    sample = (sample - centre) * scale
+    if _dimensions(sample, len(x)) <= _TREE_DIMENSIONS:
+        return _Plan(centre, {})
+    spare = _coarse_spare(sample, len(x))
+    units = {True: coarse_unit(sample)} if spare else {}
+    return _Plan(centre, units | {False: fine_unit(sample)}, spare)
 
 
 def _dimensions(sample: Floats, rows: int) -> int:

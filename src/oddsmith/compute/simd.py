@@ -233,6 +233,14 @@ def as_floats(_: Any, vector: Any) -> Any:
 
 
 @typed_intrinsic
+def as_integer(_: Any, value: Any) -> Any:
+    """The bits of a float64."""
+    return lower(
+        types.uint64, (value,), lambda e, v: e.builder.bitcast(v, ir.IntType(64))
+    )
+
+
+@typed_intrinsic
 def magnitude(_: Any, vector: Any) -> Any:
     """The absolute value of each lane."""
     return lower(vector, (vector,), lambda e, v: e.call("fabs", v))

@@ -15,6 +15,7 @@ from .jit import (
     In1,
     In2,
     In3,
+    Index1,
     Index2,
     Ints,
     Out1,
@@ -22,6 +23,7 @@ from .jit import (
     Out3,
     OutIndex1,
     OutIndex2,
+    Table,
     helper,
     kernel,
 )
@@ -37,7 +39,7 @@ class Tree:
 
     def __init__(self, x: Matrix, scale: Floats) -> None:
         rows, columns = x.shape
-        self.scale = np.pad(scale, (0, -columns % LANES))
+        self.scale = np.concatenate([scale, np.zeros(-columns % LANES)])
         # The padding lets the last leaf be read in whole vectors.
         self.points = np.zeros((columns, rows + LANES))
         self.ids = np.arange(rows)
@@ -81,15 +83,9 @@ class Tree:
 
     def leaves_of(self, queries: Floats) -> Ints:
         """Where each query falls. Searching in that order keeps leaves in cache."""
-        node = np.ones(len(queries), np.int64)
-        start = np.arange(len(queries)) * queries.shape[1]
-        flat = queries.ravel()
-        # The last few levels would not pay for themselves.
-        for _ in range(self.axis.size.bit_length() - 4):
-            node = 2 * node + (
-                flat.take(start + self.axis.take(node)) >= self.pivot.take(node)
-            )
-        return node
+        leaves = np.empty(len(queries), np.int64)
+        _descend(self.axis, self.pivot, queries, leaves)
+        return leaves
 
     def nearest(self, queries: Floats, count: int) -> Found:
         """The `count` nearest rows to each query."""
@@ -98,7 +94,16 @@ class Tree:
         keys, found = new_lists(len(queries), count, np.inf)
         work = np.empty(64, np.int64), np.empty(64), np.empty(LANES)
         _search(
-            self.points, self.edges, self.boxes, self.scale, padded, *work, keys, found
+            self.points,
+            self.edges,
+            self.axis,
+            self.pivot,
+            self.boxes,
+            self.scale,
+            padded,
+            *work,
+            keys,
+            found,
         )
         keys, found = drained(keys, found)
         return Found(keys, self.ids.take(found), keys[:, -1].copy())
@@ -206,6 +211,20 @@ def _split_levels(
                 edges[2 * node + 1, 0], edges[2 * node + 1, 1] = middle, last
 
 
+@kernel
+def _descend(axes: Index1, pivots: In1, queries: Table, nodes: OutIndex1) -> None:
+    """Level by level, so that no step waits for the one before it."""
+    for q in range(nodes.size):
+        nodes[q] = 1
+    level = 1
+    while level < axes.size:
+        for q in range(nodes.size):
+            node = np.uint64(nodes[q])
+            right = queries[q, np.uint64(axes[node])] >= pivots[node]
+            nodes[q] = 2 * nodes[q] + right
+        level *= 2
+
+
 @helper
 def _box_distance(boxes: In3, node: int, queries: In2, q: int, scale: In1) -> float:
     square = fill(0.0)
@@ -225,6 +244,8 @@ def _box_distance(boxes: In3, node: int, queries: In2, q: int, scale: In1) -> fl
 def _search(
     points: In2,
     edges: Index2,
+    axes: Index1,
+    pivots: In1,
     boxes: In3,
     scale: In1,
     queries: In2,
@@ -234,20 +255,31 @@ def _search(
     keys: Out2,
     found: OutIndex2,
 ) -> None:
-    """Go depth first, nearer child first; the other waits with its box's distance."""
+    """Go depth first, on the query's side of each plane.
+
+    The other side waits with the plane's distance, which mostly rules it out. Only
+    if not is its box measured, which is tighter and takes longer.
+    """
     leaves = edges.shape[0] // 2
     for q in range(queries.shape[0]):
         waiting[0], gaps[0], depth = 1, 0.0, 1
         while depth:
             depth -= 1
-            node, gap = waiting[depth], gaps[depth]
-            while node < leaves and gap < keys[q, 0]:
-                left = _box_distance(boxes, 2 * node, queries, q, scale)
-                right = _box_distance(boxes, 2 * node + 1, queries, q, scale)
-                node, gap = 2 * node + (right < left), min(left, right)
-                waiting[depth], gaps[depth] = node ^ 1, max(left, right)
+            node, near = np.uint64(waiting[depth]), gaps[depth] < keys[q, 0]
+            while near:
+                if keys[q, 0] < np.inf:
+                    near = _box_distance(boxes, node, queries, q, scale) < keys[q, 0]
+                if not near or node >= leaves:
+                    break
+                axis = np.uint64(axes[node])
+                gap = queries[q, axis] - pivots[node]
+                node = np.uint64(2) * node + np.uint64(gap >= 0)
+                waiting[depth], gaps[depth] = (
+                    node ^ np.uint64(1),
+                    (gap * scale[axis]) ** 2,
+                )
                 depth += 1
-            if not gap < keys[q, 0]:
+            if not near:
                 continue
             last = edges[node, 1]
             for t in range(edges[node, 0], last, LANES):

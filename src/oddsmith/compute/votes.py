@@ -7,10 +7,9 @@ last of them.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .heap import Found
 from .jit import (
@@ -34,7 +33,6 @@ from .jit import (
 # Squared distances this close are tied. Decimal data such as 0.3 - 0.2 and
 # 0.2 - 0.1 tie on paper, and must not be told apart by rounding.
 TIE = 1e-10
-_FEW_ROWS = 256  # for which even a quadratic search is quick
 _FULL = 1 - 1e-12  # ten weights of 0.1 reach 1
 
 
@@ -103,37 +101,6 @@ def medians(
     out = np.empty(near.sizes.shape)
     _median(*near[:3], *ballots[:3], *own[:3], values, out)
     return out
-
-
-def distinct_rows(x: NDArray[Any]) -> tuple[Ints, Ints] | None:
-    """A row for each point and the point of each row, or None if few rows repeat."""
-    if len(x) <= _FEW_ROWS:
-        return None
-    # Among 4√n rows, a table whose rows have m twins each shows about 8m pairs.
-    size = min(len(x), 4 * math.isqrt(len(x)) + 16)
-    sample = np.random.default_rng(0).choice(len(x), size, replace=False)
-    if size - np.unique(row_hashes(x[sample])).size < 8:
-        return None
-    order = np.argsort(row_hashes(x), kind="stable")
-    # Rows are compared, so a clash of hashes can only leave twins unmerged.
-    new = np.zeros(len(x), bool)
-    new[0] = True
-    for column in x.T:
-        ordered = column[order]
-        new[1:] |= ordered[1:] != ordered[:-1]
-    point = np.empty(len(x), np.int64)
-    point[order] = np.cumsum(new) - 1
-    return order[new], point
-
-
-def row_hashes(x: NDArray[Any]) -> NDArray[np.uint64]:
-    """A well-mixed number for each row, which depends on its values alone."""
-    hashes = np.zeros(len(x), np.uint64)
-    for column in x.T:
-        hashes ^= (column.astype(np.float64) + 0.0).view(np.uint64)  # -0.0 is 0.0
-        hashes ^= hashes >> np.uint64(32)
-        hashes *= np.uint64(0x9E3779B97F4A7C15)
-    return hashes
 
 
 @kernel

@@ -5,7 +5,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
-from sklearn.utils.validation import check_is_fitted
 
 from ..compute import threads
 from ..compute.blocks import Rows
@@ -39,7 +38,7 @@ class _Neighbours(Estimator):
             "median": self._wants_median(),
         }
         fit: NeighboursFit | ScatteredFit
-        with threads.threads(self.n_jobs):
+        with self._threads(X):
             rows, names = self._source(X, y, sample_weight)
             if isinstance(rows, Rows):
                 fit = fit_neighbours(
@@ -76,7 +75,7 @@ class _Neighbours(Estimator):
                 f"{counted(len(fit.y) - (X is None), 'row')} to choose from. Ask for "
                 "fewer."
             )
-        with threads.threads(self.n_jobs):
+        with self._threads(fit.x):
             queries = fit.x if X is None else self._matrix(X, reset=False)[:]
             if usable_rows(queries, fit.scale) is not None:
                 refuse_non_finite(Rows(queries, NO_FLOATS), Names(self._column_names()))
@@ -105,7 +104,7 @@ class _Neighbours(Estimator):
         return found if fit.classes else found[:, 0]
 
     def _whole_fit(self) -> NeighboursFit:
-        check_is_fitted(self, "_fit")
+        self._require_fit()
         if isinstance(self._fit, ScatteredFit):
             raise InputError(
                 "That needs the training rows in memory, and they are in partitions. "

@@ -5,6 +5,7 @@ grows until its weight reaches k, and every row tied at that distance votes. So
 no result depends on the order of the rows.
 """
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -17,13 +18,12 @@ from ..compute.blocks import DECIMAL_ROUNDING, Block, Matrix, Rows, Source, row_
 from ..compute.heap import Found
 from ..compute.jit import NO_FLOATS, NO_INDEX, Bools, Floats, Ints
 from ..compute.search import Search
+from ..compute.twins import earliest_rows, find_twins, row_hashes
 from ..compute.votes import (
     Ballots,
     LeftOut,
-    distinct_rows,
     medians,
     neighbourhoods,
-    row_hashes,
     tallies,
 )
 from ..errors import InputError, counted
@@ -59,14 +59,14 @@ class Voters:
                 np.zeros(len(y), np.int64),
                 y * weight if weight.size else y,
             )
-        self.point = NO_INDEX  # of each row; empty where each row is its own
-        self.ballots = Ballots(NO_INDEX, self.key, self.amount, weight)
-        if repeats := distinct_rows(x):
-            x, self.point = x[repeats[0]], repeats[1]
-            self.ballots = self._merged_ballots(len(x))
-        self.search = Search(x, scale)
+        self.twins = find_twins(x)
+        self.point = self.twins.point
+        self.search = Search(x[self.twins.first] if self.point.size else x, scale)
 
-    def _merged_ballots(self, points: int) -> Ballots:
+    @functools.cached_property
+    def ballots(self) -> Ballots:
+        if not (points := self.twins.first.size):
+            return Ballots(NO_INDEX, self.key, self.amount, self.weight)
         keys = int(self.key.max()) + 1
         cells, cell = np.unique(self.point * keys + self.key, return_inverse=True)
         amount = np.bincount(cell, self.amount if self.amount.size else None).astype(
@@ -91,17 +91,17 @@ class Voters:
 
         `own` gives each query's row number, to leave that row out.
         """
-        out = np.empty((len(queries), len(ks), self.width))
+        out, ballots = np.empty((len(queries), len(ks), self.width)), self.ballots
 
         def settle(numbers: Ints, found: Found) -> Bools:
             left = LeftOut() if own is None else self._left_out(own[numbers])
             near = neighbourhoods(
-                found, ks, self.ballots.mass, left, by_distance=by_distance
+                found, ks, ballots.mass, left, by_distance=by_distance
             )
             if self.median:
-                out[numbers, :, 0] = medians(near, self.ballots, left, self.values)
+                out[numbers, :, 0] = medians(near, ballots, left, self.values)
             else:
-                out[numbers] = tallies(near, self.ballots, left, self.width)
+                out[numbers] = tallies(near, ballots, left, self.width)
             return near.settled
 
         # One more than k shows whether the k-th is tied.
@@ -123,18 +123,10 @@ class Voters:
             np.empty((len(queries), k)),
             np.empty((len(queries), k), np.int64),
         )
-        members = np.argsort(self.point, kind="stable")
-        starts = np.r_[0, np.cumsum(np.bincount(self.point))]
 
         def settle(numbers: Ints, found: Found) -> Bools:
-            squares, rows = found.squares, found.rows
-            if self.point.size:
-                squares, rows = _first_members(found, members, starts, k)
-            flat = squares.ravel()
-            tied = np.unique(np.flatnonzero(flat[1:] == flat[:-1]) // squares.shape[1])
-            order = np.lexsort((rows[tied], squares[tied]))
-            rows[tied] = np.take_along_axis(rows[tied], order, axis=1)
-            distance[numbers], nearest[numbers] = np.sqrt(squares[:, :k]), rows[:, :k]
+            squares, nearest[numbers] = earliest_rows(found, self.twins, k)
+            distance[numbers] = np.sqrt(squares)
             return np.asarray(squares[:, k - 1] < found.horizon)
 
         self.search.run(queries, k + 1, settle)
@@ -251,7 +243,6 @@ def fit_neighbours(
         np.empty((0, 2)),
         (),
     )
-    assert fit.voters  # built now, so that concurrent predictions share one index
     if k is not None:
         return fit
     assert criterion is not None
@@ -342,20 +333,3 @@ def _from_other_parts(fit: NeighboursFit, ks: Ints, rows: Ints, parts: Ints) -> 
         )
         out[own] = voters.vote(fit.x[rows[own]], ks, by_distance=fit.by_distance)
     return out
-
-
-def _first_members(
-    found: Found, members: Ints, starts: Ints, k: int
-) -> tuple[Floats, Ints]:
-    """Replace each point by its first k rows, up to the last point that can matter."""
-    sizes = np.minimum(np.diff(starts)[found.rows], k)
-    last = np.minimum((sizes.cumsum(axis=1) < k).sum(axis=1), sizes.shape[1] - 1)
-    sizes *= found.squares <= found.squares[np.arange(len(sizes)), last, None]
-    lengths = sizes.sum(axis=1)
-    filled = np.arange(max(lengths.max(), k)) < lengths[:, None]
-    squares, rows = np.full(filled.shape, np.inf), np.zeros(filled.shape, np.int64)
-    flat = sizes.ravel()
-    within = np.arange(flat.sum()) - np.repeat(flat.cumsum() - flat, flat)
-    squares[filled] = np.repeat(found.squares, flat)
-    rows[filled] = members[np.repeat(starts[found.rows], flat) + within]
-    return squares, rows

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..compute.jit import Bools
-from ..compute.votes import row_hashes
+from ..compute.twins import row_hashes
 from ..errors import InputError, counted, listed
 from ..tables.combinations import cell_codes
 from .folds import Split
