@@ -55,6 +55,8 @@ def main() -> int:
             _duration(result.first_call),
         ]
         print("|", " | ".join(cells), "|", flush=True)
+        for fault in result.faults:
+            print(f"{case.name}: {fault}", file=sys.stderr, flush=True)
         faults += [f"{case.name}: {fault}" for fault in result.faults]
     print("", *faults or ["Every answer was checked against every peer's."], sep="\n")
     return bool(faults)

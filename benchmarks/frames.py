@@ -2,6 +2,7 @@
 
 import compileall
 import json
+import pickle
 import subprocess
 import sys
 import tempfile
@@ -140,6 +141,81 @@ def command_line(rows):
     return Race(
         process("-m", "oddsmith", "fit", path, "y ~ .", "--json"),
         peers,
+        check,
+        traced=False,
+    )
+
+
+_FIT = """
+import json, sys, polars
+from sklearn import discriminant_analysis as da, linear_model as lm
+frame = polars.read_{kind}(sys.argv[1])
+x = frame.drop("y").to_numpy()
+model = {model}.fit(x, frame["y"].to_numpy())
+print(json.dumps(getattr(model, "predict_proba", model.predict)(x[:5]).tolist()))
+"""
+_MODELS = {
+    "least-squares": "lm.LinearRegression()",
+    "logistic": "lm.LogisticRegression(C=1e300, tol=1e-8)",
+    "lda": "da.LinearDiscriminantAnalysis(solver='lsqr')",
+    "qda": "da.QuadraticDiscriminantAnalysis(solver='eigen')",
+}
+_PREDICT = """
+import pickle, sys, polars
+model = pickle.loads(open(sys.argv[1], "rb").read())
+p = model.predict_proba(polars.read_csv(sys.argv[2]).drop("y").to_numpy())
+scores = {"p_0": p[:, 0], "p_1": p[:, 1], "decision": p.argmax(axis=1)}
+polars.DataFrame(scores).write_csv(sys.argv[3])
+"""
+
+
+def _written(frame, kind):
+    path = Path(_SCRATCH.name) / f"table.{kind}"
+    getattr(pl.from_pandas(frame), f"write_{kind}")(path)
+    return path
+
+
+def command_line_fit(method, kind, rows):
+    """Ours prints its whole summary, and the peer only fits."""
+    frame = table(rows, 20)
+    if method == "least-squares":
+        frame["y"] = data.numbers(frame.to_numpy()[:, :-1])
+    path = _written(frame, kind)
+    script = _FIT.format(kind=kind, model=_MODELS[method])
+
+    def check(_, theirs):
+        ours = od.fit("y ~ .", frame, method).predict(frame.head())
+        theirs = np.reshape(json.loads(theirs), (5, -1))
+        # The discriminants' divisors differ by K in n.
+        np.testing.assert_allclose(
+            ours.iloc[:, : theirs.shape[1]], theirs, atol=max(1e-5, 4 / rows)
+        )
+
+    return Race(
+        process("-m", "oddsmith", "fit", path, "y ~ .", "--method", method),
+        {"Polars and scikit-learn": process("-c", script, path)},
+        check,
+        traced=False,
+    )
+
+
+def command_line_predict(rows):
+    frame, folder = table(rows, 20), Path(_SCRATCH.name)
+    path = _written(frame, "csv")
+    od.fit("y ~ .", frame).save(folder / "ours")
+    peer = linear_model.LogisticRegression(C=np.inf, tol=1e-8)
+    peer.fit(frame.drop(columns="y").to_numpy(), frame.y)
+    (folder / "theirs").write_bytes(pickle.dumps(peer))
+    outputs = folder / "ours.csv", folder / "theirs.csv"
+
+    def check(*_):
+        ours, theirs = (pl.read_csv(output)["p_1"] for output in outputs)
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+    theirs = process("-c", _PREDICT, folder / "theirs", path, outputs[1])
+    return Race(
+        process("-m", "oddsmith", "predict", folder / "ours", path, "-o", outputs[0]),
+        {"Polars and scikit-learn": theirs},
         check,
         traced=False,
     )

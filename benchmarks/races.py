@@ -53,18 +53,29 @@ def _with_ones(x):
     return np.column_stack([np.ones(x.shape[0]), dense(x)])
 
 
-def least_squares(x, y, weight=None):
+def _feeds(x, feed):
+    """Calls that give x, and [1, x]. A `feed` makes them in the time taken."""
+    if feed:
+        return feed, lambda: _with_ones(feed())
+    ones = _with_ones(x)
+    return lambda: x, lambda: ones
+
+
+def least_squares(x, y, weight=None, feed=None):
+    feed, ones = _feeds(x, feed)
+
     def fit(model):
-        return lambda: _coefficients(model.fit(x, y, sample_weight=weight))
+        return lambda: _coefficients(model.fit(feed(), y, sample_weight=weight))
 
     def loss(beta):
         return np.average((y - _scores(x, beta)[:, 0]) ** 2, weights=weight)
 
     peers = {name: fit(lib.LinearRegression()) for name, (lib, _) in LIBRARIES.items()}
     peers["glum"] = fit(glum.GeneralizedLinearRegressor(alpha=0))
-    ones = _with_ones(x)
     peers["statsmodels"] = lambda: (
-        (sm.OLS(y, ones) if weight is None else sm.WLS(y, ones, weight)).fit().params
+        (sm.OLS(y, ones()) if weight is None else sm.WLS(y, ones(), weight))
+        .fit()
+        .params
     )
     rows, columns = x.shape
     return Race(
@@ -77,11 +88,12 @@ def least_squares(x, y, weight=None):
     )
 
 
-def logistic(x, y, weight=None):
+def logistic(x, y, weight=None, feed=None):
+    feed, ones = _feeds(x, feed)
     labels, codes = np.unique(y, return_inverse=True)
 
     def fit(model, target=y):
-        return lambda: _coefficients(model.fit(x, target, sample_weight=weight))
+        return lambda: _coefficients(model.fit(feed(), target, sample_weight=weight))
 
     def loss(beta):
         scores = _scores(x, beta)
@@ -112,9 +124,8 @@ def logistic(x, y, weight=None):
             codes,
         )
         if weight is None:
-            ones = _with_ones(x)
             peers["statsmodels"] = lambda: (
-                sm.Logit(codes, ones).fit(disp=False, tol=1e-8).params
+                sm.Logit(codes, ones()).fit(disp=False, tol=1e-8).params
             )
 
     def check(ours, theirs):

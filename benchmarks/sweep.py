@@ -3,6 +3,8 @@
 Here the aim is only never to be slower than the fastest peer.
 """
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -11,7 +13,7 @@ from sklearn.datasets import load_digits
 
 import oddsmith as od
 
-from . import data, races
+from . import data, frames, races
 from .harness import case
 
 
@@ -71,19 +73,31 @@ def digits(method):
     )
 
 
+def example(method, name, formula):
+    """The example's own design matrix, categories as indicators."""
+    path = Path(od.__file__).parent / "tables" / "examples" / f"{name}.csv"
+    target, columns = formula.split(" ~ ")
+    table = pd.read_csv(path)
+    x = pd.get_dummies(table[columns.split(" + ")], drop_first=True).to_numpy(float)
+    y = table[target].to_numpy()
+    if method == "Neighbours":
+        x = x / x.std(axis=0)
+        return races.neighbours(np.ascontiguousarray(x), np.ascontiguousarray(x))
+    if method == "Least squares":
+        return races.least_squares(x, y)
+    if method == "Logistic":
+        return races.logistic(x, y)
+    return races.discriminant(method, x, y)
+
+
 def from_frame(method, library, rows):
     """The peers get the same frame, and turn it into an array in the time taken."""
     x = data.correlated(rows, 20)
     y = data.numbers(x) if method == "least-squares" else data.classes(x)
     frame = library.DataFrame({**{f"x{j}": x[:, j].copy() for j in range(20)}, "y": y})
-    race = (
-        races.least_squares(x, y) if method == "least-squares" else races.logistic(x, y)
-    )
     names = list(frame.columns[:-1])
-    race.peers = {
-        name: lambda peer=peer: (frame[names].to_numpy(), peer())[1]
-        for name, peer in race.peers.items()
-    }
+    make = races.least_squares if method == "least-squares" else races.logistic
+    race = make(x, y, feed=lambda: frame[names].to_numpy())
     race.ours = lambda: np.asarray(od.fit("y ~ .", frame).coefficients()["estimate"])
     race.memory_limit = None
     return race
@@ -102,6 +116,8 @@ _LAYOUTS = (
     "Fortran order",
     "strided",
 )
+_DEFAULT = "default ~ balance + income + student"
+_CARSEATS = "Sales ~ Income + Advertising + Price + ShelveLoc + Age + Urban + US"
 _LABELS = ("sorted by class", "0.1% positives", "text labels")
 for _method, _kinds in {
     "Least squares": (*_LAYOUTS, "an aliased column", "sparse", "weights"),
@@ -157,6 +173,20 @@ for _shape in (
     )
 for _method in ("Least squares", "Logistic", "LDA", "Neighbours"):
     add(f"{_method}, digits", digits, _method)
+for _method in ("Logistic", "LDA", "QDA", "Neighbours"):
+    add(f"{_method}, Default", example, _method, "default", _DEFAULT)
+add("Least squares, Carseats", example, "Least squares", "carseats", _CARSEATS)
+for _method in ("least-squares", "logistic", "lda", "qda"):
+    for _kind, _rows in (("csv", 2000), ("csv", 300_000), ("parquet", 1_000_000)):
+        add(
+            f"`oddsmith fit`, {_method}, {_rows:,} × 20, {_kind}",
+            frames.command_line_fit,
+            _method,
+            _kind,
+            _rows,
+        )
+for _rows in (2000, 1_000_000):
+    add(f"`oddsmith predict`, {_rows:,} × 20, csv", frames.command_line_predict, _rows)
 for _method in ("least-squares", "logistic"):
     for _library in (pd, pl):
         for _rows in (10_000, 500_000):

@@ -7,7 +7,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import oddsmith as od
-from oddsmith.compute import search, simd
+from oddsmith.compute import blocks, search, simd
 
 
 def points(kind, rows, columns, rng):
@@ -112,6 +112,35 @@ def test_of_rows_at_one_distance_the_earlier_are_listed():
     model = od.KNNRegressor(3).fit(x, np.zeros(600))
     assert model.kneighbors([[0], [5]])[1].tolist() == [[0, 1, 3], [2, 5, 8]]
     assert model.kneighbors()[1][[2, 599]].tolist() == [[5, 8, 11], [2, 5, 8]]
+
+
+@pytest.mark.parametrize("columns", [3, 20])
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_few_queries_get_the_answers_that_many_do(kind, columns, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_CELLS", 4000)
+    rng = np.random.default_rng(columns)
+    x, queries = points(kind, 3001, columns, rng), points(kind, 200, columns, rng)
+    model = od.KNNRegressor(40).fit(np.asfortranarray(x), x[:, 0])
+    scanned = model.kneighbors(queries[:5])
+    for few, many in zip(scanned, model.kneighbors(queries), strict=True):
+        np.testing.assert_array_equal(few, many[:5])
+
+
+@pytest.mark.parametrize("columns", [2, 4, 10])
+def test_tied_rows_are_listed_as_a_stable_sort_lists_them(columns):
+    rng = np.random.default_rng(columns)
+    x, queries = (rng.integers(4, size=(n, columns)) for n in (2000, 200))
+    order = np.argsort(cdist(queries, x, "sqeuclidean"), axis=1, kind="stable")
+    model = od.KNNRegressor().fit(x, x[:, 0])
+    for k in (1, 17, 300):
+        np.testing.assert_array_equal(model.kneighbors(queries, k)[1], order[:, :k])
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_values_too_small_to_square_are_refused(standardize):
+    x = np.random.default_rng(0).normal(size=(50, 2)) * [1e-170, standardize]
+    with pytest.raises(od.InputError, match='"x0" differ by less than'):
+        od.KNNRegressor(standardize=standardize).fit(x, np.arange(50))
 
 
 def test_with_distance_weights_only_coinciding_rows_count():

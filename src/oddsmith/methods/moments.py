@@ -22,7 +22,7 @@ from .base import Names, refuse_non_finite
 
 MOST_COLUMNS = 10_000  # their cross-products take 800 MB
 MOST_INFLATION = 1e6  # leaves ten digits
-_SMALLEST = 1e-140  # below this a sum of squares loses digits to underflow
+SMALLEST = 1e-140  # below this a sum of squares loses digits to underflow
 # What is left of a column after the others, as a share of its spread, below which
 # it is aliased however precisely it was stored. NIST's Filip leaves 5e-8.
 _ALIASED = 1e-10
@@ -121,21 +121,24 @@ def checked_grams(moments: Moments, source: Source, names: Names) -> Floats:
     ordered = np.sort(squares, axis=None)  # NaN comes last
     if not ordered[-1] < np.inf:
         refuse_non_finite(source, names)
-    if ordered[0] > _SMALLEST**2:
+    if ordered[0] > SMALLEST**2:
         return grams
+    refuse_tiny(source, names, squares.sum(axis=0)[1:])
+    return grams
+
+
+def refuse_tiny(source: Source, names: Names, squares: Floats) -> None:
+    """Name the columns that vary, although their sums of `squares` have vanished."""
+    if not (tiny := squares <= SMALLEST**2).any():
+        return
     block = source.peek(1000)
-    values = np.column_stack([block.x, response(block)])[:, : moments.shift.size]
-    if (
-        tiny := (squares.sum(axis=0)[1:] <= _SMALLEST**2) & (np.ptp(values, axis=0) > 0)
-    ).any():
-        columns = [
-            [*names.columns, "the target"][j] for j in np.flatnonzero(tiny).tolist()
-        ]
+    values = np.column_stack([block.x, response(block)])[:, : squares.size]
+    if (tiny := np.flatnonzero(tiny & (np.ptp(values, axis=0) > 0))).size:
+        columns = [[*names.columns, "the target"][j] for j in tiny.tolist()]
         raise InputError(
-            f"The values of {listed(columns)} differ by less than {_SMALLEST:g}, "
+            f"The values of {listed(columns)} differ by less than {SMALLEST:g}, "
             "too little to square. Rescale them."
         )
-    return grams
 
 
 def factor_quickly(

@@ -28,7 +28,7 @@ from ..compute.votes import (
 )
 from ..errors import InputError, counted
 from .base import LARGEST, Names, refuse_non_finite
-from .moments import rough_centre
+from .moments import SMALLEST, refuse_tiny, rough_centre
 
 # Odd, so that two classes seldom tie, and about evenly spaced in logarithm.
 K_CANDIDATES = (1, 3, 5, 9, 15, 25, 41, 65, 101, 161)
@@ -230,6 +230,10 @@ def fit_neighbours(
     scale = inverse_deviations(source, names) if standardize else np.ones(x.shape[1])
     if not standardize and usable_rows(x, scale) is not None:
         refuse_non_finite(source, names)
+    if not standardize and abs(x[0]).max(initial=0) < SMALLEST:
+        # Beside a larger column a tiny one counts for nothing, but alone all would tie.
+        largest = float(abs(source.peek(1000).x).max(initial=0))
+        refuse_tiny(source, names, np.full(x.shape[1], largest**2))
     fit = NeighboursFit(
         x,
         rows.y,
@@ -286,6 +290,7 @@ def inverse_deviations(source: Source, names: Names) -> Floats:
         total, linear, square = sums = source.reduce(summarise, threads.add)
     if not np.isfinite(sums).all():
         refuse_non_finite(source, names)
+    refuse_tiny(source, names, square)
     variance = (square - linear**2 / total) / np.where(total > 1, total - 1, total)
     # A column that varies only by its rounding is a constant too.
     varies = variance > (shift * DECIMAL_ROUNDING) ** 2
