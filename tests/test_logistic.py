@@ -210,3 +210,12 @@ def test_many_classes_on_sparse_pixels_are_separated_and_get_an_estimate(seed):
         model = od.Logistic().fit(x, y[:700])
     assert any("Separation" in str(warning.message) for warning in caught)
     assert np.nanmax(model.std_error_) < 100
+
+
+def test_classes_that_a_sample_already_separates_are_named():
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=5000)
+    x = rng.normal(size=(5000, 3)) + 40 * np.eye(3)[y]
+    with pytest.warns(UserWarning, match="apart perfectly"):
+        model = od.Logistic().fit(x, y)
+    assert (model.predict(x) == y).all()

@@ -108,7 +108,7 @@ def cholesky(matrix: Floats) -> tuple[Floats, bool]:
     while failed and lift < 1e3:
         diagonal = matrix.diagonal()
         floor = np.where(diagonal > 0, diagonal, 1.0)
-        upper, failed = lapack.dpotrf(matrix + np.diag(lift * floor))
+        upper, failed = lapack.dpotrf((matrix + np.diag(lift * floor)).T)
         lift *= 100
     return upper, lifted
 

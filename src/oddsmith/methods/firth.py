@@ -3,9 +3,8 @@
 Firth (1993); for more than two classes, Kosmidis and Firth (2011).
 """
 
-from collections.abc import Callable
-
 import numpy as np
+from scipy.linalg import lapack
 
 from ..compute import threads
 from ..compute.blocks import Block, Mapped
@@ -13,10 +12,11 @@ from ..compute.jit import Floats
 from ..compute.likelihood import log_likelihood
 from ..compute.scores import squared_lengths
 from .ascent import Ascent, Point, cholesky, inverse_root
-from .likelihood import Likelihood
+from .likelihood import Likelihood, in_doubt
 from .newton import Outcome
 
 _MOST_STEPS = 1000
+_NEGLIGIBLE = 1e-60  # a probability at which a row has no leverage left
 _RENEWAL = 10  # steps between curvatures
 
 
@@ -63,16 +63,21 @@ def penalised(
     if not inflation < 1e15:
         return point._replace(value=-np.inf)
     source, shift = likelihood.source, likelihood.shift
-    leverages = _leverages(likelihood, theta, root)
+    beta, whiteners = likelihood.beta(theta), _contrast_whiteners(likelihood, root)
+
+    def probabilities(block: Block) -> Floats:
+        return log_likelihood(block, shift, beta, probabilities=True)[2]
 
     def summarise(block: Block) -> Floats:
-        p, shares = leverages(block)
+        block, p = in_doubt(block, probabilities(block), _NEGLIGIBLE)
+        shares = _shares(block, p, shift, whiteners)
         # ∂(pₐ p_b)/∂ηₖ = pₐ p_b (δₐₖ + δ_bₖ - 2pₖ)
         pull = ((shares - p * shares.sum(axis=0)) * block.weights())[1:] / 2
         return np.column_stack([pull.sum(axis=1), pull @ (block.x - shift)])
 
     def heavier(block: Block) -> Block:
-        added = strength * leverages(block)[1].sum(axis=0) / 2
+        shares = _shares(block, probabilities(block), shift, whiteners)
+        added = strength * shares.sum(axis=0) / 2
         return block._replace(weight=block.weights() * (1 + added))
 
     value = point.value - strength * float(np.log(root.diagonal()).sum())
@@ -85,36 +90,29 @@ def penalised(
     return Point(theta, value, gradient, bound(theta, True).curvature)
 
 
-def _leverages(
-    likelihood: Likelihood, theta: Floats, root: Floats
-) -> Callable[[Block], tuple[Floats, Floats]]:
-    """For a block: P, and each class's sum of pₐ p_b Var(ηₐ - η_b) over its pairs."""
-    beta, shift = likelihood.beta(theta), likelihood.shift
-    whiteners = _contrast_whiteners(likelihood, root)
-
-    def of_block(block: Block) -> tuple[Floats, Floats]:
-        p = log_likelihood(block, shift, beta, probabilities=True)[2]
-        shares = np.zeros_like(p)
-        for a, own in enumerate(whiteners):
-            leverage = squared_lengths(block.x, shift, own) * p[a] * p[a + 1 :]
-            shares[a] += leverage.sum(axis=0)
-            shares[a + 1 :] += leverage
-        return p, shares
-
-    return of_block
+def _shares(block: Block, p: Floats, shift: Floats, whiteners: list[Floats]) -> Floats:
+    """For each class and row, the sum of pₐ p_b Var(ηₐ - η_b) over the class's pairs."""
+    shares = np.zeros_like(p)
+    for a, own in enumerate(whiteners):
+        leverage = squared_lengths(block.x, shift, own) * p[a] * p[a + 1 :]
+        shares[a] += leverage.sum(axis=0)
+        shares[a + 1 :] += leverage
+    return shares
 
 
 def _contrast_whiteners(likelihood: Likelihood, root: Floats) -> list[Floats]:
     """For each class a, and each b after it, the A with ‖A z‖² = Var(ηₐ - η_b)."""
     classes, kept = likelihood.classes, np.flatnonzero(likelihood.kept)
     covariance = np.zeros((classes, kept.size, classes, kept.size))
-    covariance[1:, :, 1:] = (root @ root.T).reshape(covariance[1:, :, 1:].shape)
+    upper = lapack.dlauum(root)[0]  # the upper triangle of root root'
+    covariance[1:, :, 1:] = upper.reshape(covariance[1:, :, 1:].shape)
     width = likelihood.kept.size
     whiteners = [
         np.zeros((classes - 1 - a, width + -width % 4, width))
         for a in range(classes - 1)
     ]
-    # Factored in reverse, so that each row of A ends at its own column.
+    # Factored in reverse, so that each row of A ends at its own column. That reads
+    # only the contrast's upper triangle.
     cells = np.ix_(kept[::-1], kept[::-1])
     for a, b in likelihood.pairs:
         shared = covariance[a, :, b]

@@ -15,8 +15,8 @@ from .moments import (
     aliased_notes,
     checked_grams,
     eligible_columns,
-    factor_around_aliases,
     factor_exactly,
+    factor_in_doubles,
     factor_quickly,
     rough_centre,
     summarise,
@@ -126,11 +126,12 @@ def _factor(
     rows, columns = source.shape
     eligible = eligible_columns(columns + 1, intercept=intercept)
     if rows * columns**2 > _TINY_TABLE:
-        penalised = gram + np.diag(np.r_[0, [ridge] * columns, 0]) if ridge else gram
         # As a column among the rest, y is checked too: a near-perfect fit cancels.
-        factor = factor_quickly(penalised, shift, eligible, source.rounding)
-        if factor is None and not ridge:
-            factor = factor_around_aliases(source, gram, shift, eligible)
+        if ridge:
+            penalised = gram + np.diag(np.r_[0, [ridge] * columns, 0])
+            factor = factor_quickly(penalised, shift, eligible, source.rounding)
+        else:
+            factor = factor_in_doubles(source, gram, shift, eligible)
         if factor:
             factor.kept[-1] = False
             return factor

@@ -93,6 +93,7 @@ class Likelihood:
             )
             if not curvature:
                 return value, gradient, None
+            block, p = in_doubt(block, p, 0.0) if self.reach.size else (block, p)
             weighted = p * block.weight if block.weight.size else p
             groups = (Group(weighted[a] * p[b]) for a, b in self.pairs)
             products = cross_products(
@@ -129,6 +130,23 @@ class Likelihood:
                 blocks[a - 1, :, a - 1] += gram
                 blocks[a - 1, :, b - 1] = blocks[b - 1, :, a - 1] = -gram
         return blocks.reshape(count * size, count * size)
+
+
+def in_doubt(block: Block, p: Floats, least: float) -> tuple[Block, Floats]:
+    """Without the rows whose every other class has a probability of at most `least`.
+
+    Near separation those are nearly all, and they add nothing to the information.
+    """
+    if (
+        np.count_nonzero(p[:, :64] <= least) < 32
+    ):  # a glance spares most fits the search
+        return block, p
+    rows = np.flatnonzero(np.count_nonzero(p > least, axis=0) > 1)
+    return (
+        (block.take(rows), p[:, rows])
+        if 0 < 2 * len(rows) < len(block.y)
+        else (block, p)
+    )
 
 
 def _merge(a: _Summary, b: _Summary) -> _Summary:

@@ -282,7 +282,7 @@ def _separation_note(
     space: Coordinates, found: Separation, reach: Floats, names: Names
 ) -> str:
     if not space.whitening:
-        found = simplest(space.likelihood, found)
+        found = simplest(space.likelihood, found, reach)
     direction = space.beta(space.likelihood.theta(found.direction))
     size = np.abs(direction[:, 1:]).max(axis=0) * reach
     columns = [

@@ -2,13 +2,13 @@
 
 The fast route is a Cholesky factor of the shifted cross-products. It loses as
 many digits as the worst column's variance inflation has, so it checks that, and
-hands over to the exact route when too few would be left.
+when too few would be left it takes a second pass, or else the exact route.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from ..compute import exact, threads
 from ..compute.blocks import Block, Source
@@ -62,7 +62,7 @@ class Factor:
     @property
     def whitener(self) -> Floats:
         """W, of shape (1 + q, rank), with W'GW = I. W W' is the inverse of G."""
-        return self.unit.compress(self.kept, axis=1) / np.sqrt(self.residual[self.kept])
+        return self.unit[:, self.kept] / np.sqrt(self.residual[self.kept])
 
 
 def rough_centre(source: Source, *, target: bool = False) -> Floats:
@@ -156,20 +156,84 @@ def factor_quickly(
     """
     size = gram.diagonal() if size is None else size
     kept = eligible & (size > 0)  # a constant is exactly zero after the shift
-    if not kept.all():
-        # Unit rows stand in for the other columns, which saves picking the rest out.
-        gram = gram * np.outer(kept, kept) + np.diag(~kept)
-    upper, failed = lapack.dpotrf(gram.T)
+    upper, failed = lapack.dpotrf(_only(gram, kept).T)
     if failed:
         return None
     inverse = lapack.dtrtri(upper)[0]
-    stored = rounding.size if isinstance(rounding, np.ndarray) else shift.size
-    doubt = size * (1 / MOST_INFLATION)
-    doubt[1 : 1 + stored] += (size[0] * shift.size) * (rounding * shift[:stored]) ** 2
-    if not (doubt * kept * np.square(inverse).sum(axis=1)).max() < 1:
+    if not _leaves_digits(
+        inverse, size * kept, shift, rounding, MOST_INFLATION, size[0]
+    ):
         return None
     root = upper.diagonal()
     return Factor(shift, kept, inverse * root, root * root * kept, upper, fast=True)
+
+
+def _leaves_digits(
+    inverse: Floats,
+    size: Floats,
+    shift: Floats,
+    rounding: float | Floats,
+    inflation: float,
+    total: float,
+) -> bool:
+    """Whether each column's residual on the others stands clear of both limits."""
+    stored = rounding.size if isinstance(rounding, np.ndarray) else len(size) - 1
+    doubt = size * (1 / inflation)
+    doubt[1 : 1 + stored] += (total * shift.size) * (rounding * shift[:stored]) ** 2
+    return bool(
+        (doubt * (size > 0) * np.einsum("ij,ij->i", inverse, inverse)).max() < 1
+    )
+
+
+def _only(gram: Floats, kept: Bools) -> Floats:
+    """Unit rows stand in for the other columns, which saves picking the rest out."""
+    if np.count_nonzero(kept) == kept.size:
+        return gram
+    return gram * np.outer(kept, kept) + np.diag(~kept)
+
+
+def factor_twice(
+    source: Source, gram: Floats, shift: Floats, eligible: Bools
+) -> Factor | None:
+    """The factor after a second pass, or None if even that would not be accurate.
+
+    Columns that cancel are replaced by their residuals under the rough factor, and
+    their products are taken again. That loses half the digits that one pass does,
+    as QR would. A target that is fitted almost perfectly is such a column.
+    """
+    size, columns = gram.diagonal(), 1 + source.shape[1]
+    kept = eligible & (size > 0)
+    # The target's own pivot is not needed, and may have cancelled away.
+    spare = np.where(np.arange(size.size) < columns, 0, size)
+    upper, failed = lapack.dpotrf((_only(gram, kept) + np.diag(spare)).T)
+    if failed:
+        return None
+    inverse, root = lapack.dtrtri(upper)[0], upper.diagonal()
+    own = inverse[:columns, :columns], (size * kept)[:columns]
+    if not _leaves_digits(*own, shift, source.rounding, MOST_INFLATION**2, size[0]):
+        return None
+    cancelled = np.flatnonzero(kept & (root**2 - spare < 1e-3 * size))
+    change = inverse[:, cancelled] * root[cancelled]
+
+    def summarise(block: Block) -> Floats:
+        z = np.empty((len(block.y), size.size))
+        z[:, 0] = 1
+        np.subtract(block.x, shift[: columns - 1], out=z[:, 1:columns])
+        z[:, columns:] = response(block)[:, None] - shift[columns - 1 :]
+        z[:, cancelled] = residuals = z @ change
+        return np.asarray((residuals.T * block.weights()) @ z)
+
+    again = gram.copy()
+    again[cancelled] = source.reduce(summarise, threads.add)
+    again[:, cancelled] = again[cancelled].T
+    second = factor_quickly(again, shift, kept)
+    if second is None or (second.kept != kept)[:columns].any():
+        return None
+    first = np.eye(size.size)
+    first[:, cancelled] = change
+    unit = blas.dtrmm(1.0, first, second.unit, diag=1)
+    upper = blas.dtrsm(1.0, first, second.upper, side=1, diag=1)
+    return Factor(shift, kept, unit, second.residual, upper, fast=False)
 
 
 def factor_around_aliases(
@@ -182,9 +246,8 @@ def factor_around_aliases(
     """
     size = gram.diagonal()
     kept = eligible & (size > 0)
-    lifted = gram * np.outer(kept, kept) + np.diag(np.where(kept, 1e-12 * size, 1))
-    upper, failed = lapack.dpotrf(lifted.T)
-    suspect = kept & (upper.diagonal() ** 2 < 1e-8 * size)
+    upper, failed = lapack.dpotrf((_only(gram, kept) + np.diag(1e-13 * size)).T)
+    suspect = kept & (upper.diagonal() ** 2 * MOST_INFLATION < size)
     columns = 1 + source.shape[1]
     if failed or not suspect.any() or suspect[columns:].any():
         return None
@@ -251,10 +314,19 @@ def factor_exactly(
 
 
 def factorise(source: Source, gram: Floats, shift: Floats, eligible: Bools) -> Factor:
-    """The factor by the fast route if that is accurate, and else by the exact one."""
-    factor = factor_quickly(gram, shift, eligible, source.rounding)
-    factor = factor or factor_around_aliases(source, gram, shift, eligible)
+    """The factor by the quickest route that is accurate."""
+    factor = factor_in_doubles(source, gram, shift, eligible)
     return factor or factor_exactly(source, gram, shift, eligible)
+
+
+def factor_in_doubles(
+    source: Source, gram: Floats, shift: Floats, eligible: Bools
+) -> Factor | None:
+    return (
+        factor_quickly(gram, shift, eligible, source.rounding)
+        or factor_twice(source, gram, shift, eligible)
+        or factor_around_aliases(source, gram, shift, eligible)
+    )
 
 
 def eligible_columns(count: int, *, intercept: bool = True) -> Bools:

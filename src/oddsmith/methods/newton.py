@@ -48,7 +48,7 @@ def stratified_sample(source: Source, rows: Floats) -> Rows | None:
     total, columns = source.shape
     # The sample is held in memory, which the rows of a source in pieces may not fit.
     share = total // 40 if isinstance(source, Rows) else min(total // 40, 50_000)
-    size = max(share, 30 * (columns + 1), 1000)
+    size = max(share, 15 * (columns + 1) * max(len(rows) - 1, 2), 1000)
     if total < 4 * size:
         return None
     rate = np.minimum(1, np.maximum(size / total, 0.5 * size / (len(rows) * rows)))

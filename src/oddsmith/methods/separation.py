@@ -86,8 +86,13 @@ def _margins(likelihood: Likelihood, block: Block, beta: Floats) -> Floats:
     return np.asarray(scores[block.y, np.arange(len(block.y))] - scores)
 
 
-def simplest(likelihood: Likelihood, found: Separation) -> Separation:
-    """Drop from the direction the columns that it separates just as well without."""
+def simplest(likelihood: Likelihood, found: Separation, reach: Floats) -> Separation:
+    """Drop from the direction the columns that it separates just as well without.
+
+    `reach` serves if the classes came apart before any pass had measured it.
+    """
+    if not likelihood.reach.size:
+        likelihood.reach = likelihood.by_coefficient(reach)
     reach = likelihood.beta(likelihood.reach)[0]
     size = np.abs(found.direction).max(axis=0) * reach
     columns = [j for j in np.argsort(size) if j and size[j]]

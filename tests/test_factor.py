@@ -1,0 +1,51 @@
+"""The routes to a factor agree with the exact one wherever they take a table on."""
+
+import numpy as np
+import pytest
+
+import oddsmith as od
+from oddsmith.methods import least_squares, moments
+
+
+def table(kind, rng):
+    x, noise = rng.normal(size=(3000, 8)), 1.0
+    match kind:
+        case "nearly perfect":
+            noise = 1e-7
+        case "nearly collinear":
+            x[:, 5] = x[:, 1] - x[:, 2] + 1e-5 * x[:, 5]
+        case "powers":
+            x = rng.uniform(1, 2, (3000, 1)) ** np.arange(1, 6)
+        case "both, with a constant":
+            x[:, 5], x[:, 3], noise = x[:, 1] + 1e-4 * x[:, 5], 7, 1e-5
+    return x, x @ rng.normal(size=x.shape[1]) + noise * rng.normal(size=len(x))
+
+
+@pytest.mark.filterwarnings("ignore:.*aliased")
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(
+    "kind", ["nearly perfect", "nearly collinear", "powers", "both, with a constant"]
+)
+def test_a_second_pass_gives_the_exact_answer(kind, intercept, monkeypatch):
+    rng = np.random.default_rng(1)
+    x, y = table(kind, rng)
+    weight, offset = rng.choice([0.25, 1, 4], len(y)), np.zeros(len(y))
+
+    def fit():
+        return od.LeastSquares(fit_intercept=intercept).fit(x, y, weight, offset)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(least_squares, "factor_exactly", None)
+        twice = fit()
+    monkeypatch.setattr(moments, "factor_twice", lambda *_: None)
+    exact = fit()
+    np.testing.assert_allclose(twice.coef_, exact.coef_, rtol=1e-8)
+    np.testing.assert_allclose(twice.std_error_, exact.std_error_, rtol=1e-9)
+    np.testing.assert_allclose(twice._fit.effects, exact._fit.effects, rtol=1e-7)
+
+
+def test_a_perfect_fit_is_called_so():
+    x = np.random.default_rng(0).normal(size=(3000, 8))
+    with pytest.warns(UserWarning, match="perfect up to rounding"):
+        model = od.LeastSquares().fit(x, x @ np.arange(1, 9))
+    np.testing.assert_allclose(model.coef_, np.arange(1, 9), rtol=1e-15)
