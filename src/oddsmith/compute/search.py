@@ -59,6 +59,7 @@ class Search:
         pending = np.arange(len(queries))
         if self._wide and (self._plan or pending.size > self._scans_left):
             pending = self._run_screens(queries, pending, count, settle)
+        nearest: _Nearest
         while pending.size:
             if self._tree is None and pending.size <= self._scans_left:
                 self._scans_left -= pending.size

@@ -5,6 +5,8 @@ Pivots are medians of a small sample, which makes a split cost one pass. Points
 are stored by column, and a leaf is scanned a vector at a time.
 """
 
+from typing import Any
+
 import numpy as np
 
 from . import threads
@@ -226,7 +228,7 @@ def _descend(axes: Index1, pivots: In1, queries: Table, nodes: OutIndex1) -> Non
 
 
 @helper
-def _box_distance(boxes: In3, node: int, queries: In2, q: int, scale: In1) -> float:
+def _box_distance(boxes: In3, node: Any, queries: In2, q: int, scale: In1) -> float:
     square = fill(0.0)
     for j in range(0, scale.size, LANES):
         query = load(queries, (q, j))

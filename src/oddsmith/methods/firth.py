@@ -91,7 +91,7 @@ def penalised(
 
 
 def _shares(block: Block, p: Floats, shift: Floats, whiteners: list[Floats]) -> Floats:
-    """For each class and row, the sum of pₐ p_b Var(ηₐ - η_b) over the class's pairs."""
+    """For each class and row, the sum of pₐ p_b Var(ηₐ - η_b) over its pairs."""
     shares = np.zeros_like(p)
     for a, own in enumerate(whiteners):
         leverage = squared_lengths(block.x, shift, own) * p[a] * p[a + 1 :]

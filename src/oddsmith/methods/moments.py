@@ -133,8 +133,8 @@ def refuse_tiny(source: Source, names: Names, squares: Floats) -> None:
         return
     block = source.peek(1000)
     values = np.column_stack([block.x, response(block)])[:, : squares.size]
-    if (tiny := np.flatnonzero(tiny & (np.ptp(values, axis=0) > 0))).size:
-        columns = [[*names.columns, "the target"][j] for j in tiny.tolist()]
+    if found := np.flatnonzero(tiny & (np.ptp(values, axis=0) > 0)).tolist():
+        columns = [[*names.columns, "the target"][j] for j in found]
         raise InputError(
             f"The values of {listed(columns)} differ by less than {SMALLEST:g}, "
             "too little to square. Rescale them."
