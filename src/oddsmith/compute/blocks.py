@@ -5,14 +5,16 @@ block and how to merge two summaries. Where the blocks come from is the source's
 business.
 """
 
+import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import threads
+from . import device, threads
+from .device import on_card
 from .jit import NO_FLOATS, Floats, Ints
 from .mixed import Mixed
 
@@ -21,6 +23,9 @@ S = TypeVar("S")
 # Large enough to hide Python's overhead, small enough for the last-level cache.
 BLOCK_CELLS = 1 << 20
 _MOST_ROWS = 1 << 16
+# On a GPU a block is only a view, but each costs a wait for its summary.
+_CARD_ROWS = 1 << 24
+_CARD_COPIED_CELLS = 1 << 24
 
 # Spreadsheets and R write 15 digits, so a double from a file may hold no more.
 DECIMAL_ROUNDING = 1e-14
@@ -37,7 +42,10 @@ class Matrix(Protocol):
 
 
 class Block(NamedTuple):
-    """Rows in memory. An absent weight or offset is an empty array."""
+    """Rows in memory. An absent weight or offset is an empty array.
+
+    From a `compact` source, the arrays that are not empty may all be on a GPU.
+    """
 
     x: Floats  # (n, p), any strides; from a `compact` source, perhaps `Mixed`
     y: NDArray[Any]  # (n,): float64 values, or int64 class codes
@@ -49,7 +57,9 @@ class Block(NamedTuple):
 
     def weights(self) -> Floats:
         """The weights, with ones where there are none."""
-        return self.weight if self.weight.size else np.ones(len(self.y))
+        if self.weight.size:
+            return self.weight
+        return cast(Floats, device.namespace(self.y).ones(len(self.y)))
 
 
 class Source(Protocol):
@@ -64,13 +74,13 @@ class Source(Protocol):
 
     @property
     def compact(self) -> "Source":
-        """The same rows, for a summary that can take a block whose x is `Mixed`."""
+        """The same rows, for a summary that can take a `Mixed` x or a GPU's block."""
 
     def reduce(self, summarise: Callable[[Block], S], merge: Callable[[S, S], S]) -> S:
         """Summarise every block, and merge the summaries in row order."""
 
     def peek(self, count: int) -> Block:
-        """A few rows, cheaply, from which to choose a rough centre."""
+        """A few rows on the host, cheaply, from which to choose a rough centre."""
 
 
 class Rows(NamedTuple):
@@ -81,7 +91,7 @@ class Rows(NamedTuple):
     weight: Floats = NO_FLOATS
     offset: Floats = NO_FLOATS
     rounding: float | Floats = DECIMAL_ROUNDING
-    expand: bool = True  # whether a `Mixed` matrix gives dense blocks
+    expand: bool = True  # whether a `Mixed` or a GPU's matrix gives plain blocks
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -89,17 +99,28 @@ class Rows(NamedTuple):
 
     @property
     def compact(self) -> "Rows":
-        return self._replace(expand=False) if isinstance(self.x, Mixed) else self
+        x = self.x
+        special = type(x) is not np.ndarray and (isinstance(x, Mixed) or on_card(x))
+        return self._replace(expand=False) if special else self
+
+    @property
+    def on_card(self) -> bool:
+        return on_card(self.x)
 
     def reduce(self, summarise: Callable[[Block], S], merge: Callable[[S, S], S]) -> S:
         spans = row_spans(self.x, expand=self.expand)
         if len(spans) == 1:
             return summarise(self.take(spans[0]))
+        if (
+            self.on_card and not self.expand
+        ):  # the card and its stream are this thread's
+            return functools.reduce(merge, (summarise(self.take(s)) for s in spans))
         return threads.reduce(lambda rows: summarise(self.take(rows)), spans, merge)
 
     def peek(self, count: int) -> Block:
         # An odd stride does not lock onto rows that alternate.
-        return self.take(slice(None, None, self.shape[0] // count | 1))
+        rows = slice(None, None, self.shape[0] // count | 1)
+        return _take(self, rows, expand=self.expand or on_card(self.x))
 
     def take(self, rows: slice | Ints) -> Block:
         return _take(self, rows, expand=self.expand)
@@ -113,6 +134,7 @@ class Mapped:
     change: Callable[[Block], Block]
     columns: int
     rounding: float | Floats = DECIMAL_ROUNDING
+    portable: bool = False  # whether `change` can take a block on a GPU too
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -120,7 +142,11 @@ class Mapped:
 
     @property
     def compact(self) -> "Mapped":
-        return self
+        return replace(self, source=anywhere(self.source)) if self.on_card else self
+
+    @property
+    def on_card(self) -> bool:
+        return self.portable and reaches_card(self.source)
 
     def reduce(self, summarise: Callable[[Block], S], merge: Callable[[S, S], S]) -> S:
         return self.source.reduce(lambda block: summarise(self.change(block)), merge)
@@ -129,11 +155,47 @@ class Mapped:
         return self.change(self.source.peek(count))
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class _Cut(Mapped):
+    """A GPU's blocks in parts, for NumPy's functions, whose every step is a copy."""
+
+    def reduce(self, summarise: Callable[[Block], S], merge: Callable[[S, S], S]) -> S:
+        def in_parts(block: Block) -> S:
+            size = max(_CARD_COPIED_CELLS // (self.columns + 1), 1)
+            parts = map(block.take, threads.spans(len(block.y), size))
+            return functools.reduce(merge, map(summarise, parts))
+
+        return self.source.reduce(in_parts, merge)
+
+
+def reaches_card(source: Source) -> bool:
+    """Whether the source's `compact` blocks are on a GPU."""
+    return bool(getattr(source, "on_card", False))
+
+
+def anywhere(source: Source) -> Source:
+    """Dense blocks, on the GPU if they can be, for a summary that takes either."""
+    if not reaches_card(source):
+        return source
+    return _Cut(source.compact, lambda block: block, source.shape[1], source.rounding)
+
+
+def streamed(source: Source) -> Source:
+    """Rows on the host, to be sent through the GPU if that has been chosen."""
+    if not device.chosen():
+        return source
+    return cast(Source, device.kernels("streaming").Streamed(source))
+
+
 def with_columns(
-    source: Source, change: Callable[[Floats], Floats], count: int
+    source: Source,
+    change: Callable[[Floats], Floats],
+    count: int,
+    *,
+    portable: bool = False,
 ) -> Source:
     """The source with each block's x replaced by `change(x)`, of `count` columns."""
-    return Mapped(source, lambda block: block._replace(x=change(block.x)), count)
+    return Mapped(source, lambda b: b._replace(x=change(b.x)), count, portable=portable)
 
 
 def gather(source: Source, choose: Callable[[Block], Block] = lambda b: b) -> Block:
@@ -149,6 +211,8 @@ def gather(source: Source, choose: Callable[[Block], Block] = lambda b: b) -> Bl
 def row_spans(x: Matrix, *, expand: bool = True) -> list[slice]:
     """The blocks of a matrix. They depend on its shape alone, not on the threads."""
     rows, columns = x.shape
+    if not expand and on_card(x):
+        return threads.spans(rows, _CARD_ROWS)
     if isinstance(x, Mixed) and not expand:
         cells = max(BLOCK_CELLS, min(columns**2, 8 * BLOCK_CELLS))
         return threads.spans(rows, max(cells // x.cells_per_row, 1))
@@ -163,7 +227,12 @@ def as_floats(x: NDArray[Any]) -> Floats:
 
 
 def rows_of(x: Matrix, rows: slice | Ints, *, expand: bool = True) -> Floats:
-    """Some rows as float64. Without `expand`, those of a `Mixed` matrix stay mixed."""
+    """Some rows as float64. Without `expand`, those of a `Mixed` matrix stay mixed.
+
+    Nor do those on a GPU then leave it, and they keep their type.
+    """
+    if on_card(x):
+        return as_floats(device.to_host(x[rows])) if expand else x[rows]
     if isinstance(x, Mixed) and not expand:
         return cast(Floats, x.part(rows))
     return as_floats(x[rows])
@@ -171,9 +240,21 @@ def rows_of(x: Matrix, rows: slice | Ints, *, expand: bool = True) -> Floats:
 
 def _take(data: Block | Rows, rows: slice | Ints, *, expand: bool) -> Block:
     y, weight, offset = data.y, data.weight, data.offset
+    plain = type(data.x) is np.ndarray  # spares a small fit the other questions
+    x = as_floats(data.x[rows]) if plain else rows_of(data.x, rows, expand=expand)
+    if not plain and on_card(data.x):
+        return Block(x, *(_next_to(x, v, rows) for v in (y, weight, offset)))
     return Block(
-        rows_of(data.x, rows, expand=expand),
+        x,
         np.ascontiguousarray(y[rows]),
         np.ascontiguousarray(weight[rows]) if weight.size else weight,
         np.ascontiguousarray(offset[rows]) if offset.size else offset,
     )
+
+
+def _next_to(x: Floats, values: NDArray[Any], rows: slice | Ints) -> NDArray[Any]:
+    if not values.size:
+        return device.to_host(values)
+    if not on_card(x):
+        return np.ascontiguousarray(device.to_host(values[rows]))
+    return cast(Floats, device.cupy().ascontiguousarray(device.beside(values[rows], x)))

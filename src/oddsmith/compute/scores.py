@@ -1,7 +1,10 @@
 """Linear and quadratic scores of a block of rows: one row of output per score."""
 
+from typing import cast
+
 import numpy as np
 
+from .device import kernels, on_card
 from .jit import NO_INDEX, Floats, In1, In2, In3, Index1, Out2, Table, helper, kernel
 from .mixed import Mixed
 from .panels import new_panel, pack
@@ -14,6 +17,8 @@ def linear_scores(x: Floats, shift: Floats, coefficients: Floats) -> Floats:
         return linear_scores(x.dense, *x.dense_terms(shift, coefficients)) + x.scores(
             coefficients
         )
+    if on_card(x):
+        return cast(Floats, kernels("scores").linear_scores(x, shift, coefficients))
     out = np.empty((len(coefficients), len(x) + -len(x) % WIDE))
     _linear(x, NO_INDEX, shift, coefficients, new_panel(shift.size, WIDE), out)
     return out[:, : len(x)]
@@ -25,6 +30,8 @@ def squared_lengths(x: Floats, shift: Floats, whiteners: Floats) -> Floats:
     `whiteners` is (K, rows, 1 + p), with rows a multiple of four, and row i of
     each Aₖ involves only the first i + 1 columns of x.
     """
+    if on_card(x):
+        return cast(Floats, kernels("scores").squared_lengths(x, shift, whiteners))
     out = np.empty((len(whiteners), len(x) + -len(x) % WIDE))
     _quadratic(x, NO_INDEX, shift, whiteners, new_panel(shift.size, WIDE), out)
     return out[:, : len(x)]

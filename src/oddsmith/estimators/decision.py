@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clo
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
+from ..compute.device import to_host
 from ..compute.jit import Floats, Ints
 from ..decisions import rule
 from ..decisions.labels import encode, position
@@ -16,6 +17,7 @@ from ..decisions.loss import match
 from ..decisions.prior import reweighted, shares
 from ..errors import InputError
 from ..methods.outside import check_probabilities
+from . import card
 from .base import column_of
 
 
@@ -32,6 +34,8 @@ class BayesDecision(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type
         estimator_, classes_, actions_, cost_ (classes, actions)
     """
 
+    device = None  # the estimator's own counts. Decisions are taken on the host
+
     def __init__(
         self,
         estimator: Any,
@@ -43,13 +47,14 @@ class BayesDecision(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type
         self.loss = loss
         self.prior = prior
 
+    @card.aware
     def fit(self, X: Any, y: ArrayLike, **fit_params: Any) -> Self:
         """`fit_params`, such as `sample_weight`, go to the estimator."""
         check_probabilities(
             self.estimator, corrected=self.prior is not None or self.loss is not None
         )
         self.estimator_ = clone(self.estimator).fit(X, y, **fit_params)
-        self.classes_, codes = encode(column_or_1d(y), "y")
+        self.classes_, codes = encode(column_or_1d(to_host(y)), "y")
         classes = tuple(self.classes_.tolist())
         self._columns = [
             self.estimator_.classes_.tolist().index(label) for label in classes
@@ -70,26 +75,28 @@ class BayesDecision(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type
                 setattr(self, name, getattr(self.estimator_, name))
         return self
 
+    @card.aware
     def predict_proba(self, X: Any) -> Floats:
         """(n, K), corrected to the prior."""
-        check_is_fitted(self)
-        found = self.estimator_.predict_proba(X)[:, self._columns] * self._correction
-        return np.asarray(found / found.sum(axis=1, keepdims=True))
+        return self._probabilities(X)
 
+    @card.aware
     def expected_losses(self, X: Any) -> Floats:
         """(n, actions), in the order of `actions_`."""
-        return rule.expected_losses(self.predict_proba(X).T, self.cost_[:, :, None]).T
+        return self._risks(X).T
 
+    @card.aware
     def predict(self, X: Any) -> NDArray[Any]:
-        action = rule.cheapest(self.expected_losses(X).T, self._preference)
+        action = rule.cheapest(self._risks(X), self._preference)
         return self.actions_[action]
 
+    @card.aware
     def score(
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> float:
         """Minus the mean loss under the prior, so that a grid search minimises cost."""
-        action = rule.cheapest(self.expected_losses(X).T, self._preference)
-        labels, codes = encode(column_or_1d(y), "y")
+        action = rule.cheapest(self._risks(X), self._preference)
+        labels, codes = encode(column_or_1d(to_host(y)), "y")
         classes = self.classes_.tolist()
         truth = np.array([position(label, classes, "y") for label in labels.tolist()])[
             codes
@@ -103,6 +110,15 @@ class BayesDecision(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type
                 rule.incurred(truth, action, self.cost_[:, :, None]), weights=weight
             )
         )
+
+    def _probabilities(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        found = to_host(self.estimator_.predict_proba(X))
+        found = found[:, self._columns] * self._correction
+        return np.asarray(found / found.sum(axis=1, keepdims=True))
+
+    def _risks(self, X: Any) -> Floats:
+        return rule.expected_losses(self._probabilities(X).T, self.cost_[:, :, None])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

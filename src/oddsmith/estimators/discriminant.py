@@ -53,6 +53,7 @@ class LDA(
         rank: int | None = None,
         mle: bool = False,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         self.priors = priors
         self.shrinkage = shrinkage
@@ -60,6 +61,7 @@ class LDA(
         self.rank = rank
         self.mle = mle
         self.n_jobs = n_jobs
+        self.device = device
 
     def _summarise(self, rows: Source, shift: Floats | None) -> Moments:
         shift = rough_centre(rows) if shift is None else shift
@@ -130,11 +132,13 @@ class QDA(SummarisingClassifier, ScoringClassifier):
         shrinkage: Shrinkage = None,
         mle: bool = False,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         self.priors = priors
         self.shrinkage = shrinkage
         self.mle = mle
         self.n_jobs = n_jobs
+        self.device = device
 
     def _summarise(self, rows: Source, shift: Floats | None) -> Moments:
         shift = rough_centre(rows) if shift is None else shift

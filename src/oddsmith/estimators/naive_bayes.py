@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import validate_data
 
 from ..compute.blocks import Matrix, Source
+from ..compute.device import to_host
 from ..compute.jit import Floats
 from ..decisions.labels import encode, text
 from ..errors import InputError
@@ -44,12 +45,14 @@ class NaiveBayes(SummarisingClassifier):
         smoothing: float = 0.0,
         mle: bool = False,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         self.priors = priors
         self.categorical_features = categorical_features
         self.smoothing = smoothing
         self.mle = mle
         self.n_jobs = n_jobs
+        self.device = device
 
     def _levels(self) -> list[int]:
         return [len(self.categories_.get(j, ())) for j in range(self.n_features_in_)]
@@ -81,6 +84,7 @@ class NaiveBayes(SummarisingClassifier):
             }
         if not getattr(self, "categories_", None):
             return super()._validated(X, reset=reset)
+        X = to_host(X)  # where levels are coded
         with as_input_errors():
             validate_data(self, X, reset=reset, skip_check_array=True)
             columns = (

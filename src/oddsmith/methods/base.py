@@ -1,11 +1,11 @@
 """What all methods share: names for messages, and predicting block by block."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn, cast
 
 import numpy as np
 
-from ..compute import threads
+from ..compute import device, threads
 from ..compute.blocks import Block, Matrix, Source, row_spans, rows_of
 from ..compute.jit import Floats
 from ..errors import InputError
@@ -21,9 +21,19 @@ class Names(NamedTuple):
 
 
 def by_blocks(
-    score: Callable[[Floats], Floats], x: Matrix, count: int, *, expand: bool = True
+    score: Callable[[Floats], Floats],
+    x: Matrix,
+    count: int,
+    *,
+    expand: bool = True,
+    portable: bool = False,
 ) -> Floats:
-    """Apply `score`, which gives (count, rows), to the blocks of x in parallel."""
+    """Apply `score`, which gives (count, rows), to the blocks of x in parallel.
+
+    A `portable` one can take a block on a GPU. Its result is then where x is.
+    """
+    if portable and (device.chosen() or device.on_card(x)):
+        return cast(Floats, device.kernels("streaming").by_blocks(score, x, count))
     spans = row_spans(x, expand=expand)
     if len(spans) == 1:
         return score(rows_of(x, spans[0], expand=expand))
@@ -46,7 +56,8 @@ def probabilities(scores: Floats) -> Floats:
         np.exp(part, out=part)
         part /= part.sum(axis=0)
 
-    threads.each(normalise, threads.spans(scores.shape[1], 1 + 65536 // len(scores)))
+    size = scores.shape[1] if device.on_card(scores) else 1 + 65536 // len(scores)
+    threads.each(normalise, threads.spans(scores.shape[1], size))
     return scores
 
 
@@ -55,18 +66,24 @@ def log_probabilities(scores: Floats) -> Floats:
     with np.errstate(invalid="ignore"):
         scores = scores - scores.max(axis=0)
     others = np.exp(scores)
-    others[scores.argmax(axis=0), np.arange(scores.shape[1])] = 0
-    return np.asarray(scores - np.log1p(others.sum(axis=0)))
+    others[scores.argmax(axis=0), device.namespace(scores).arange(scores.shape[1])] = 0
+    return cast(Floats, scores - np.log1p(others.sum(axis=0)))
 
 
 def class_weights(source: Source, classes: int) -> tuple[Floats, Floats]:
     """The number of rows in each class, and their total weight."""
 
     def summarise(block: Block) -> Floats:
-        rows = np.bincount(block.y, minlength=classes).astype(float)
-        if block.weight.size:
-            return np.stack([rows, np.bincount(block.y, block.weight, classes)])
-        return np.stack([rows, rows])
+        rows = device.to_host(np.bincount(block.y, minlength=classes)).astype(float)
+        if not block.weight.size:
+            return np.stack([rows, rows])
+        if device.on_card(block.y):
+            # There a weighted count adds in no fixed order, and would not repeat.
+            sums = [
+                float((block.weight * (block.y == k)).sum()) for k in range(classes)
+            ]
+            return np.stack([rows, sums])
+        return np.stack([rows, np.bincount(block.y, block.weight, classes)])
 
     rows, weight = source.compact.reduce(summarise, threads.add)
     return rows, weight

@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 
 from ..compute.blocks import Block, Mapped, Source
+from ..compute.device import beside
 from ..compute.jit import Bools, Floats, Ints
 from ..errors import InputError, counted, listed
 from .base import Names
@@ -122,9 +123,12 @@ class Classes:
         def centre(block: Block) -> Block:
             if k is not None:
                 block = block.take(np.flatnonzero(block.y == k))
-            return block._replace(x=block.x - self.shift - self.centres[block.y])
+            shift, centres = beside(self.shift, block.x), beside(self.centres, block.x)
+            return block._replace(x=block.x - shift - centres[block.y])
 
-        centred = Mapped(self.source, centre, self.shift.size, self.source.rounding)
+        centred = Mapped(
+            self.source, centre, self.shift.size, self.source.rounding, portable=True
+        )
         gram = summarise(centred, 0 * self.shift).products.grams()[0]
         chosen = slice(None) if k is None else slice(k, k + 1)
         means = np.abs(self.shift) + np.abs(self.centres[chosen])

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..compute.blocks import Matrix, Source
+from ..compute.device import beside
 from ..compute.jit import Floats
 from ..compute.scores import linear_scores, squared_lengths
 from ..errors import InputError
@@ -51,12 +52,17 @@ class LDAFit:
             x,
             len(self.beta),
             expand=False,
+            portable=True,
         )
 
     def coordinates(self, x: Matrix) -> Floats:
         """(d, n). Within a class they are uncorrelated, with variance 1."""
-        count = len(self.scaling)
-        return by_blocks(lambda b: linear_scores(b, self.shift, self.scaling), x, count)
+        return by_blocks(
+            lambda b: linear_scores(b, self.shift, self.scaling),
+            x,
+            len(self.scaling),
+            portable=True,
+        )
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -80,9 +86,10 @@ class QDAFit:
         constant = (np.log(self.prior) - self.log_determinants / 2)[:, None]
 
         def score(block: Floats) -> Floats:
-            return constant - squared_lengths(block, self.shift, self.whiteners) / 2
+            lengths = squared_lengths(block, self.shift, self.whiteners)
+            return beside(constant, block) - lengths / 2
 
-        return by_blocks(score, x, len(self.prior))
+        return by_blocks(score, x, len(self.prior), portable=True)
 
 
 def fit_lda(

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..compute.blocks import Block, Mapped, Matrix, Source
+from ..compute.blocks import Block, Mapped, Matrix, Source, anywhere
+from ..compute.device import beside
 from ..compute.jit import Floats
 from .base import Names, class_weights
 from .linear import Linear
@@ -47,9 +48,10 @@ def fit_indicator(
         boost = prior * counts.sum() / counts
         source = Mapped(
             source,
-            lambda b: b._replace(weight=b.weights() * boost[b.y]),
+            lambda b: b._replace(weight=b.weights() * beside(boost, b.y)[b.y]),
             columns,
             source.rounding,
+            portable=True,
         )
     shift = rough_centre(source) if intercept else np.zeros(columns)
     moments = summarise(source, shift, classes=classes, pooled=True)
@@ -70,5 +72,5 @@ def fit_indicator(
             @ block.weights()
         )
 
-    share = source.reduce(outside, float.__add__) / float(counts.sum())
+    share = anywhere(source).reduce(outside, float.__add__) / float(counts.sum())
     return IndicatorFit(linear, counts, prior, share, aliased_notes(factor, names))

@@ -64,6 +64,7 @@ class Linear:
             x,
             len(beta),
             expand=False,
+            portable=True,
         )
 
     def design(self, x: Floats) -> Floats:
