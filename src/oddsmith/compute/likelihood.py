@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .blocks import Block
+from .device import kernels, on_card
 from .elementary import exp, log
 from .jit import (
     NO_INDEX,
@@ -50,6 +51,9 @@ def log_likelihood(
 ) -> tuple[float, Floats, Floats]:
     """The log-likelihood, its gradient (K - 1, 1 + p), and if asked for, P (K, n)."""
     x: Any = block.x
+    if on_card(x):
+        on_gpu = kernels("likelihood").log_likelihood
+        return on_gpu(block, shift, beta, probabilities)  # type: ignore[no-any-return]
     if not isinstance(x, Mixed):
         return _dense_terms(
             block,

@@ -7,11 +7,12 @@ merge by addition.
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from .blocks import Block
+from .device import kernels, on_card, to_host
 from .jit import (
     NO_FLOATS,
     NO_INDEX,
@@ -108,6 +109,11 @@ def cross_products(
         if not x.other_shift(shift).any():
             return _of_mixed(x, shift, groups, y, Products(lower, sums, np.zeros(q)))
         x = x[:]
+    if on_card(x):
+        out = Products(lower, sums, np.zeros(q if reach else 0))
+        return cast(
+            Products, kernels("products").add_products(x, shift, groups, y, out)
+        )
     panel, far = new_panel(size, depth_for(len(x))), np.zeros(q if reach else 0)
     for number, group in groups:
         into = lower[0 if pooled else number]
@@ -148,7 +154,7 @@ def by_class(block: Block, classes: int) -> Iterator[tuple[int, Group]]:
     """The rows of each class that the block holds."""
     # A narrow type makes the stable sort a radix sort.
     order = np.argsort(block.y.astype(np.min_scalar_type(classes)), kind="stable")
-    counts = np.bincount(block.y, minlength=classes)
+    counts = to_host(np.bincount(block.y, minlength=classes))
     ends = np.cumsum(counts)
     for code in np.flatnonzero(counts):
         yield (

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .blocks import as_floats
+from .device import to_host
 from .heap import Found
 from .jit import (
     NO_INDEX,
@@ -61,7 +62,7 @@ def earliest_rows(found: Found, twins: Twins, k: int) -> tuple[Floats, Ints]:
 def row_hashes(x: NDArray[Any]) -> NDArray[np.uint64]:
     """A well-mixed number for each row, which depends on its values alone."""
     hashes = np.empty(len(x), np.int64)
-    _hash_rows(as_floats(x), hashes)
+    _hash_rows(as_floats(to_host(x)), hashes)
     return hashes.view(np.uint64)
 
 
@@ -73,7 +74,7 @@ def _sample(rows: int) -> Ints:
 
 
 def _merged(x: NDArray[Any]) -> Twins:
-    x = as_floats(x)
+    x = as_floats(to_host(x))
     point, following = row_hashes(x).view(np.int64), np.empty(len(x), np.int64)
     first, slots = np.empty_like(point), np.zeros(2 << len(x).bit_length(), np.int64)
     return Twins(first[: _merge(x, slots, first, point, following)], point, following)

@@ -26,7 +26,10 @@ class Coordinates:
     def whitened(cls, source: Source, classes: int, factor: Factor) -> "Coordinates":
         basis = np.ascontiguousarray(factor.whitener.T)
         white = with_columns(
-            source, lambda x: linear_scores(x, factor.shift, basis).T, len(basis)
+            source,
+            lambda x: linear_scores(x, factor.shift, basis).T,
+            len(basis),
+            portable=True,
         )
         # The intercept, if any, is now the first of the whitened columns.
         kept = np.r_[False, np.ones(len(basis), bool)]

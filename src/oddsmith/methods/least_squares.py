@@ -44,7 +44,7 @@ class LeastSquaresFit:
         return (self.rss / self.df_residual) ** 0.5 if self.df_residual > 0 else np.nan
 
     def predict(self, x: Matrix) -> Floats:
-        return np.asarray(self.linear.scores(x)[0])
+        return self.linear.scores(x)[0]  # type: ignore[no-any-return]
 
 
 def fit_least_squares(

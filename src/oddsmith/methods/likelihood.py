@@ -14,7 +14,7 @@ from typing import TypeVar
 import numpy as np
 
 from ..compute import threads
-from ..compute.blocks import BLOCK_CELLS, Block, Source
+from ..compute.blocks import BLOCK_CELLS, Block, Source, reaches_card
 from ..compute.jit import NO_FLOATS, Bools, Floats
 from ..compute.likelihood import log_likelihood
 from ..compute.products import Group, Products, cross_products
@@ -77,6 +77,8 @@ class Likelihood:
         rows, columns = self.source.shape
         work = rows * columns**2 * len(self.pairs)
         if work < 2e7 or rows < 1000 or rows * columns > BLOCK_CELLS:
+            return summarise
+        if reaches_card(self.source):  # other threads are on other cards and streams
             return summarise
         return lambda block: threads.reduce(
             lambda span: summarise(block.take(span)),

@@ -13,6 +13,7 @@ from scipy.linalg import blas, lapack
 from ..compute import exact, threads
 from ..compute.blocks import Block, Source
 from ..compute.centre import coarse_medians
+from ..compute.device import to_host
 from ..compute.jit import NO_FLOATS, Bools, Floats
 from ..compute.mixed import Mixed
 from ..compute.products import Group, Products, by_class, cross_products
@@ -102,7 +103,7 @@ def summarise(
         if classes:
             groups = by_class(block, classes)
             products = cross_products(block.x, shift, groups, classes, pooled=pooled)
-            rows = np.bincount(block.y, minlength=classes).astype(float)
+            rows = to_host(np.bincount(block.y, minlength=classes)).astype(float)
         else:
             y = response(block) if shift.size > block.x.shape[1] else NO_FLOATS
             products = cross_products(
@@ -266,7 +267,7 @@ def factor_around_aliases(
     probes = mixtures @ factor.unit[:columns, suspect].T
 
     def squares(block: Block) -> Floats:
-        return np.asarray(
+        return to_host(
             linear_scores(block.x, shift[: columns - 1], probes) ** 2 @ block.weights()
         )
 

@@ -13,8 +13,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compute import threads
-from ..compute.blocks import DECIMAL_ROUNDING, Block, Matrix, Rows, Source, row_spans
+from ..compute import device, threads
+from ..compute.blocks import (
+    DECIMAL_ROUNDING,
+    Block,
+    Matrix,
+    Rows,
+    Source,
+    anywhere,
+    row_spans,
+)
 from ..compute.heap import Found
 from ..compute.jit import NO_FLOATS, NO_INDEX, Bools, Floats, Ints
 from ..compute.search import Search
@@ -61,7 +69,9 @@ class Voters:
             )
         self.twins = find_twins(x)
         self.point = self.twins.point
-        self.search = Search(x[self.twins.first] if self.point.size else x, scale)
+        on_card = device.chosen() or device.on_card(x)
+        search = device.kernels("search").Search if on_card else Search
+        self.search = search(x[self.twins.first] if self.point.size else x, scale)
 
     @functools.cached_property
     def ballots(self) -> Ballots:
@@ -230,7 +240,7 @@ def fit_neighbours(
     scale = inverse_deviations(source, names) if standardize else np.ones(x.shape[1])
     if not standardize and usable_rows(x, scale) is not None:
         refuse_non_finite(source, names)
-    if not standardize and abs(x[0]).max(initial=0) < SMALLEST:
+    if not standardize and abs(device.to_host(x[0])).max(initial=0) < SMALLEST:
         # Beside a larger column a tiny one counts for nothing, but alone all would tie.
         largest = float(abs(source.peek(1000).x).max(initial=0))
         refuse_tiny(source, names, np.full(x.shape[1], largest**2))
@@ -247,6 +257,8 @@ def fit_neighbours(
         np.empty((0, 2)),
         (),
     )
+    if device.chosen():
+        assert fit.voters  # built now, while it is known that the GPU is wanted
     if k is not None:
         return fit
     assert criterion is not None
@@ -266,6 +278,10 @@ def check_k(k: int | None, total: float, rows: int, weighted: bool) -> None:
 def usable_rows(x: NDArray[Any], scale: Floats) -> Bools | None:
     """Which rows have distances that can be squared, or None if all do."""
     limit = LARGEST / max(float(scale.max(initial=1.0)), 1.0)
+    if device.on_card(x):
+        if -limit < float(x.min()) and float(x.max()) < limit:
+            return None
+        x = device.to_host(x)
 
     def within(span: slice) -> bool:
         return (
@@ -283,11 +299,12 @@ def inverse_deviations(source: Source, names: Names) -> Floats:
     shift = rough_centre(source)
 
     def summarise(block: Block) -> Floats:
-        z, w = block.x - shift, block.weights()
-        return np.stack([np.full(shift.size, w.sum()), w @ z, w @ (z * z)])
+        z, w = block.x - device.beside(shift, block.x), block.weights()
+        linear, square = device.to_host(w @ z), device.to_host(w @ (z * z))
+        return np.stack([np.full(shift.size, float(w.sum())), linear, square])
 
     with np.errstate(over="ignore", invalid="ignore"):
-        total, linear, square = sums = source.reduce(summarise, threads.add)
+        total, linear, square = sums = anywhere(source).reduce(summarise, threads.add)
     if not np.isfinite(sums).all():
         refuse_non_finite(source, names)
     refuse_tiny(source, names, square)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..compute.blocks import Block, Rows, Source, gather
+from ..compute.device import beside, namespace
 from ..compute.jit import NO_FLOATS, Floats
 from ..compute.products import Products
 from .ascent import Ascent
@@ -55,9 +56,10 @@ def stratified_sample(source: Source, rows: Floats) -> Rows | None:
 
     def choose(block: Block) -> Block:
         # Multiples of the golden ratio fall evenly, and in step with no period.
-        draw = np.arange(len(block.y)) * _GOLDEN
-        block = block.take(np.flatnonzero(draw - np.floor(draw) < rate[block.y]))
-        return block._replace(weight=block.weights() / rate[block.y])
+        draw = namespace(block.y).arange(len(block.y)) * _GOLDEN
+        rates = beside(rate, block.y)
+        block = block.take(np.flatnonzero(draw - np.floor(draw) < rates[block.y]))
+        return block._replace(weight=block.weights() / rates[block.y])
 
     return Rows(*gather(source.compact, choose), source.rounding)
 
