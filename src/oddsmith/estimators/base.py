@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from ..compute import cluster, threads
 from ..compute.blocks import DECIMAL_ROUNDING, FLOAT32_ROUNDING, Matrix, Rows, Source
+from ..compute.device import on_card, to_host
 from ..compute.jit import NO_FLOATS, NO_INDEX, Floats, Ints
 from ..compute.mixed import Mixed
 from ..decisions import rule
@@ -20,13 +21,15 @@ from ..decisions.labels import as_labels, encode, text
 from ..decisions.prior import shares
 from ..errors import InputError, listed, warn
 from ..methods.base import Names, log_probabilities, probabilities, refuse_non_finite
-from . import partitioned
+from . import card, partitioned
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
     """Finiteness is not checked in a pass of its own: a bad cell spoils the result."""
 
     n_jobs: int | None
+    device: str | None = None
+    _searches = False  # whether the fit is an index of the rows
     _fit: Any
     _unsolved: str  # why `partial_fit` has no estimate yet
 
@@ -71,9 +74,16 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 self.n_features_in_ = X.shape[1]
             if self.n_features_in_ == X.shape[1]:
                 return X  # type: ignore[no-any-return]
+        if resident := on_card(X):
+            card.check(self, X, reset=reset)
         with as_input_errors():
             X = validate_data(
-                self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False
+                self,
+                X,
+                reset=reset,
+                skip_check_array=resident,
+                accept_sparse="csr",
+                ensure_all_finite=False,
             )
         return _from_sparse(X) if sparse.issparse(X) else X
 
@@ -90,6 +100,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """The columns that hold categories."""
         return []
 
+    @card.training
     def _rows(
         self,
         X: Any,
@@ -186,7 +197,8 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             scores = self._fit.log_scores(x)
             self._checked(best := scores.max(axis=0), x)
             order = np.argsort(-self._fit.prior, kind="stable")
-            return self.classes_.take(rule.first_reaching(scores, best - 1e-12, order))
+            codes = rule.first_reaching(scores, best - 1e-12, order)
+            return card.labelled(self.classes_, codes)
 
     @partitioned.lazily
     def predict_proba(self, X: Any) -> Floats:
@@ -267,7 +279,7 @@ def column_of(values: Any, count: int, name: str) -> Floats:
     if values is None:
         return NO_FLOATS
     with as_input_errors():
-        array = np.asarray(values)
+        array = np.asarray(to_host(values))
         if array.dtype.kind == "c":
             raise ValueError("Complex data not supported.")
         array = np.asarray(array, np.float64, order="C")

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from ..compute.blocks import Source
+from ..compute.device import beside
 from ..compute.jit import Floats
 from ..decisions.labels import text
 from ..errors import InputError
@@ -17,7 +18,7 @@ from ..methods.least_squares import fit_least_squares, summarise_least_squares
 from ..methods.linear import Linear
 from ..methods.logistic import fit_logistic
 from ..methods.moments import Moments
-from . import partitioned
+from . import card, partitioned
 from .base import Estimator, ScoringClassifier, class_codes, column_of
 from .partial import Summarising
 
@@ -36,7 +37,7 @@ class LinearRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         return (
             values
             if offset is None
-            else values + column_of(offset, len(values), "offset")
+            else values + beside(column_of(offset, len(values), "offset"), values)
         )
 
     def _publish(self, fit: Any) -> Self:
@@ -68,11 +69,13 @@ class LeastSquares(Summarising, LinearRegressor):
         ridge: float = 0.0,
         frequency: bool = False,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         self.fit_intercept = fit_intercept
         self.ridge = ridge
         self.frequency = frequency
         self.n_jobs = n_jobs
+        self.device = device
 
     def fit(
         self,
@@ -138,12 +141,15 @@ class Logistic(ScoringClassifier):
         ridge: float = 0.0,
         firth: bool = False,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         self.fit_intercept = fit_intercept
         self.ridge = ridge
         self.firth = firth
         self.n_jobs = n_jobs
+        self.device = device
 
+    @card.aware
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         rows, names = self._source(X, y, sample_weight)
         # With many classes, even a tiny array has a large Hessian.
@@ -179,11 +185,17 @@ class IndicatorRegression(ClassifierMixin, Estimator):  # type: ignore[misc]
     """
 
     def __init__(
-        self, *, fit_intercept: bool = True, n_jobs: int | None = None
+        self,
+        *,
+        fit_intercept: bool = True,
+        n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         self.fit_intercept = fit_intercept
         self.n_jobs = n_jobs
+        self.device = device
 
+    @card.aware
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         intercept = options.flag("fit_intercept", self.fit_intercept)
         with self._threads(X):
@@ -214,7 +226,7 @@ class IndicatorRegression(ClassifierMixin, Estimator):  # type: ignore[misc]
     @partitioned.lazily
     def predict(self, X: Any) -> NDArray[Any]:
         best = self.fitted_values(X).argmax(axis=1)
-        return np.asarray(self.classes_.take(best))
+        return card.labelled(self.classes_, best)
 
     def _target(self, y: Any) -> tuple[NDArray[Any], list[str]]:
         self.classes_, codes = class_codes(y)

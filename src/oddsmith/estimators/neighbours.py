@@ -15,7 +15,7 @@ from ..methods import options
 from ..methods.base import Names, refuse_non_finite
 from ..methods.neighbours import Criterion, NeighboursFit, fit_neighbours, usable_rows
 from ..methods.scattered import ScatteredFit, fit_scattered
-from . import partitioned
+from . import card, partitioned
 from .base import Classifier, Estimator
 
 
@@ -24,7 +24,9 @@ class _Neighbours(Estimator):
     n_neighbors: int | str
     weights: str
     standardize: bool
+    _searches = True
 
+    @card.aware
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Like scikit-learn, this may keep X itself, so do not change X afterwards."""
         chosen = isinstance(self.n_neighbors, str) and self.n_neighbors == "auto"
@@ -56,6 +58,7 @@ class _Neighbours(Estimator):
         self._fit, self.notes_ = fit, list(fit.notes)
         return self
 
+    @card.aware
     def kneighbors(
         self,
         X: Any = None,
@@ -147,11 +150,13 @@ class KNNClassifier(_Neighbours, Classifier):
         weights: str = "uniform",
         standardize: bool = False,
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.weights = weights
         self.standardize = standardize
         self.n_jobs = n_jobs
+        self.device = device
 
     @partitioned.lazily
     def predict_proba(self, X: Any) -> Floats:
@@ -179,12 +184,14 @@ class KNNRegressor(RegressorMixin, _Neighbours):  # type: ignore[misc]
         standardize: bool = False,
         loss: str = "squared",
         n_jobs: int | None = None,
+        device: str | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.weights = weights
         self.standardize = standardize
         self.loss = loss
         self.n_jobs = n_jobs
+        self.device = device
 
     @partitioned.lazily
     def predict(self, X: Any) -> Floats:

@@ -9,10 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..compute.blocks import Block, Source
+from ..compute.device import to_host
 from ..compute.jit import Floats
 from ..decisions.labels import text
 from ..errors import InputError, listed, warn
 from ..methods.base import Names
+from . import card
 from .base import Classifier, Estimator, class_codes
 
 # Learned from the columns and the labels, and not by solving.
@@ -59,6 +61,7 @@ class Summarising(Estimator):
     def _solve(self, rows: Source, names: Names, summary: Any) -> None:
         raise NotImplementedError
 
+    @card.aware
     def _fit_all(self, X: Any, *targets: Any) -> Self:
         self.__dict__.pop("_summary", None)
         with self._threads(X):
@@ -68,6 +71,7 @@ class Summarising(Estimator):
         self._summary, self._rounding = summary, rows.rounding
         return self
 
+    @card.aware
     def _fit_more(self, X: Any, *targets: Any) -> Self:
         """A bad batch is refused and changes nothing. An unsolvable one is kept."""
         earlier = getattr(self, "_summary", None)
@@ -109,9 +113,9 @@ class SummarisingClassifier(Summarising, Classifier):
         if not hasattr(self, "_summary"):
             if classes is None:
                 raise InputError("Give classes, all of them, on the first partial_fit.")
-            self.classes_ = class_codes(classes)[0]
+            self.classes_ = class_codes(to_host(card.imported(classes)))[0]
         elif classes is not None and not np.array_equal(
-            class_codes(classes)[0], self.classes_
+            class_codes(to_host(card.imported(classes)))[0], self.classes_
         ):
             raise InputError(
                 f"The classes were {listed(map(text, self.classes_))} before. Give "

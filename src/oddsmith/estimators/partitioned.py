@@ -15,6 +15,7 @@ from ..decisions.labels import encode
 from ..errors import InputError
 from ..methods.base import Names
 from ..methods.scattered import ScatteredFit
+from . import card
 
 if TYPE_CHECKING:
     from .base import Estimator
@@ -75,7 +76,7 @@ def lazily(method: F) -> F:
             raise InputError("With a Dask X, predict takes no offset. Use od.fit.")
         return _by_partition(self, method.__name__, X)
 
-    return cast(F, front)
+    return card.aware(cast(F, front))
 
 
 def _by_partition(estimator: Any, name: str, X: Any) -> Any:
