@@ -151,6 +151,10 @@ def fit(
     sheet: o.Sheet = None,
     read: o.Read = None,
     scheduler: o.Scheduler = None,
+    device: Annotated[
+        str | None,
+        typer.Option(metavar="cpu|cuda", help="cuda sends the rows through a GPU."),
+    ] = None,
     save: o.Save = None,
     report: o.Report = None,
     as_json: o.Json = False,

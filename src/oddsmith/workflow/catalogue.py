@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..compute.blocks import Mapped, Rows, Source
+from ..compute.blocks import Mapped, Rows, Source, streamed
 from ..compute.jit import Floats, Ints
 from ..decisions import rule
 from ..errors import InputError, listed, suggestion
@@ -55,6 +55,9 @@ class Job:
     @property
     def source(self) -> Source:
         """As `rows`, but they need not fit in memory."""
+        return streamed(self._on_host())
+
+    def _on_host(self) -> Source:
         if not isinstance(self.cases, Batches):
             return self.rows
         source = self.cases.source(self.design)
@@ -85,6 +88,11 @@ class Method:
     @property
     def wants_classes(self) -> bool | None:
         return None if self.target == "either" else self.target == "classes"
+
+    @property
+    def has_kernels(self) -> bool:
+        """Whether it can be fitted on a GPU."""
+        return METHODS.get(self.name) is self and self.name != "quantile"
 
     def checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The options that were given, validated. None means the default."""

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..compute import threads
-from ..errors import warn
+from ..compute.device import using
+from ..errors import InputError, warn
 from ..tables.table import ReadOptions
 from . import catalogue, origin, saving
 from .assessment import Assessment
@@ -30,6 +31,7 @@ def fit(
     specificity: float | None = None,
     read: ReadOptions | None = None,
     n_jobs: int | None = None,
+    device: str | None = None,
     **options: Any,
 ) -> Model:
     """Fit a formula, such as "default ~ balance + student", to a table or a file.
@@ -47,6 +49,7 @@ def fit(
         threshold, sensitivity, specificity: For two classes, decide by one of
             these and not by the costs.
         read: Overrides for how a file is read.
+        device: "cuda" sends the rows through a GPU for the fit.
         options: The method's own, such as `k` for knn.
     """
     made = origin.of_call(fit, locals())
@@ -63,9 +66,13 @@ def fit(
     )
     chosen = None if method is None else catalogue.find(method)
     classes = chosen.wants_classes if chosen else None
-    with threads.threads(n_jobs):
+    with threads.threads(n_jobs), using(device):
         training = prepare_by_size(formula, data, request, classes=classes)
         chosen = chosen or catalogue.default_for(training.question)
+        if device == "cuda" and not chosen.has_kernels:
+            raise InputError(
+                f'{chosen.title} has no GPU path. Leave out device="cuda".'
+            )
         return fitted(chosen, training, chosen.checked(options), made=made)
 
 
