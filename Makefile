@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench gpu
 
 demo: $(VENV)/.has-core
 	$(BIN)/oddsmith compare example:default "default ~ balance + income + student" \
@@ -21,6 +21,14 @@ lint: $(VENV)/.has-lint
 # Those two variables hold the peers' BLAS to a slower kernel. ROWS picks rows by name.
 bench: $(VENV)/.has-bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ROWS)
+
+# GPU_PYTHON names an interpreter that has the libraries already, and installs nothing.
+ON_CARD := ODDSMITH_TEST_GPU=1 PYTHONPATH=src:tests $(or $(GPU_PYTHON),$(BIN)/python)
+METHOD_TESTS := estimators hard_cases logistic neighbours partial_fit properties reference
+gpu: $(if $(GPU_PYTHON),,$(VENV)/.has-test $(VENV)/.has-cuda $(VENV)/.has-gpu-bench)
+	$(ON_CARD) -m pytest tests/card
+	$(ON_CARD) -m pytest -p card.everywhere $(METHOD_TESTS:%=tests/test_%.py)
+	$(ON_CARD) -m benchmarks.gpu $(ROWS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
