@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
+from scipy import sparse, special
 from sklearn import discriminant_analysis, linear_model, naive_bayes, neighbors
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import oddsmith as od
+from oddsmith.compute import softmax
 
 CLASSIFIERS = [
     od.Logistic,
@@ -207,3 +208,32 @@ def test_naive_bayes_takes_a_frames_text_as_categories():
     )
     with pytest.raises(od.InputError, match='"g" holds "z"'):
         model.predict(pd.DataFrame({"u": [0.0], "g": ["z"]}))
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize(
+    "kind", [od.LeastSquares, od.Logistic, od.LDA, od.QDA, od.NaiveBayes]
+)
+def test_float32_gives_the_answer_of_the_same_numbers_in_float64(kind, order):
+    rng = np.random.default_rng(0)
+    x = np.asarray(rng.normal(5, size=(70_001, 11)), np.float32, order)
+    y = (x[:, 0] + rng.logistic(size=len(x)) > 5).astype(int)
+    method = "predict" if kind is od.LeastSquares else "predict_proba"
+    single, double = (
+        getattr(kind().fit(z, y), method)(z) for z in (x, x.astype(float))
+    )
+    np.testing.assert_array_equal(single, double)
+
+
+@pytest.mark.parametrize("rows", [1, 77])
+def test_the_softmax_and_the_likeliest_class_are_scipys(rows):
+    scores = np.random.default_rng(rows).normal(size=(5, rows)).round() * 200
+    scores[1, ::2], order = -np.inf, np.array([3, 0, 4, 1, 2])
+    expected = order[scores[order].argmax(axis=0)], special.softmax(scores, axis=0)
+    for own in (scores.copy(), np.asfortranarray(scores)):
+        np.testing.assert_array_equal(softmax.likeliest(own, order), expected[0])
+        found = softmax.softmax(own.copy("K"))
+        np.testing.assert_allclose(found, expected[1], rtol=1e-14, atol=1e-307)
+    scores[2, 0] = np.nan
+    assert softmax.likeliest(scores, order)[0] == -1
+    assert np.isnan(softmax.softmax(scores)[:, 0]).all()

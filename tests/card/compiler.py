@@ -96,7 +96,7 @@ def _launch_everything(columns, dtype, *, by_column=False, weighted=False):
         )
     scores.squared_lengths(x, shift, np.zeros((2, columns, 1 + columns)))
     scores.scaled_squares(x, shift, *np.ones((2, 2, columns)))
-    by_columns.moments(x, weight, order, shift)
+    by_columns.column_sums(x, weight, order, shift, shift)
     index = search._Index(x, np.ones(columns))
     for exact in (False, True):
         index.nearest(x[:3], 11, exact)

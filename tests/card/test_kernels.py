@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from oddsmith.compute.blocks import Block, Rows
-from oddsmith.compute.cuda import columns, scores
+from oddsmith.compute.columns import column_moments
+from oddsmith.compute.cuda import scores
 from oddsmith.compute.jit import NO_FLOATS
 from oddsmith.compute.likelihood import log_likelihood
 from oddsmith.compute.products import Group, by_class, cross_products
@@ -133,8 +134,8 @@ def test_a_hessian_is_not_shared_among_threads(launched):
 def test_column_moments(width, dtype, layout):
     host, card, shift = table(width, dtype, layout)
     rows = np.flatnonzero(host.y == 1)
-    total, mean, squares = columns.moments(
-        card.x, card.weight, cupy.asarray(rows), shift
+    total, mean, squares = column_moments(
+        card.x, Group(card.weight, cupy.asarray(rows)), shift
     )
     z, w = host.x[rows] - shift, host.weight[rows]
     assert_same(total, w.sum())

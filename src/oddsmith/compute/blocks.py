@@ -74,7 +74,7 @@ class Source(Protocol):
 
     @property
     def compact(self) -> "Source":
-        """The same rows, for a summary that can take a `Mixed` x or a GPU's block."""
+        """The same rows, for a summary that takes float32, `Mixed` or GPU blocks."""
 
     def reduce(self, summarise: Callable[[Block], S], merge: Callable[[S, S], S]) -> S:
         """Summarise every block, and merge the summaries in row order."""
@@ -91,7 +91,7 @@ class Rows(NamedTuple):
     weight: Floats = NO_FLOATS
     offset: Floats = NO_FLOATS
     rounding: float | Floats = DECIMAL_ROUNDING
-    expand: bool = True  # whether a `Mixed` or a GPU's matrix gives plain blocks
+    expand: bool = True  # whether blocks are always dense float64, on the host
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -100,7 +100,8 @@ class Rows(NamedTuple):
     @property
     def compact(self) -> "Rows":
         x = self.x
-        special = type(x) is not np.ndarray and (isinstance(x, Mixed) or on_card(x))
+        plain = type(x) is np.ndarray
+        special = _single(x) if plain else isinstance(x, Mixed) or on_card(x)
         return self._replace(expand=False) if special else self
 
     @property
@@ -120,7 +121,7 @@ class Rows(NamedTuple):
     def peek(self, count: int) -> Block:
         # An odd stride does not lock onto rows that alternate.
         rows = slice(None, None, self.shape[0] // count | 1)
-        return _take(self, rows, expand=self.expand or on_card(self.x))
+        return _take(self, rows, expand=self.expand or not isinstance(self.x, Mixed))
 
     def take(self, rows: slice | Ints) -> Block:
         return _take(self, rows, expand=self.expand)
@@ -229,19 +230,28 @@ def as_floats(x: NDArray[Any]) -> Floats:
 def rows_of(x: Matrix, rows: slice | Ints, *, expand: bool = True) -> Floats:
     """Some rows as float64. Without `expand`, those of a `Mixed` matrix stay mixed.
 
-    Nor do those on a GPU then leave it, and they keep their type.
+    Nor is float32 then converted, nor do rows on a GPU leave it.
     """
     if on_card(x):
         return as_floats(device.to_host(x[rows])) if expand else x[rows]
     if isinstance(x, Mixed) and not expand:
         return cast(Floats, x.part(rows))
-    return as_floats(x[rows])
+    return x[rows] if not expand and _single(x) else as_floats(x[rows])
+
+
+def _single(x: Matrix) -> bool:
+    """Whether x is float32, which the kernels that pack it can read as it is."""
+    return type(x) is np.ndarray and x.dtype == np.float32 and x.flags.aligned
 
 
 def _take(data: Block | Rows, rows: slice | Ints, *, expand: bool) -> Block:
     y, weight, offset = data.y, data.weight, data.offset
     plain = type(data.x) is np.ndarray  # spares a small fit the other questions
-    x = as_floats(data.x[rows]) if plain else rows_of(data.x, rows, expand=expand)
+    x = (
+        as_floats(data.x[rows])
+        if plain and expand
+        else rows_of(data.x, rows, expand=expand)
+    )
     if not plain and on_card(data.x):
         return Block(x, *(_next_to(x, v, rows) for v in (y, weight, offset)))
     return Block(

@@ -33,6 +33,8 @@ Bools = NDArray[np.bool_]
 
 # Inputs may be read-only. Only a Table may have any strides.
 Table = Annotated[Floats, types.Array(types.float64, 2, "A", readonly=True)]
+# The same, for a first argument that may also be float32. That is compiled apart.
+Stored = Annotated[Table, "or float32"]
 In1 = Annotated[Floats, types.Array(types.float64, 1, "C", readonly=True)]
 In2 = Annotated[Floats, types.Array(types.float64, 2, "C", readonly=True)]
 In3 = Annotated[Floats, types.Array(types.float64, 3, "C", readonly=True)]
@@ -64,15 +66,16 @@ if hasattr(os, "register_at_fork"):
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
     """Compile `function` at its first call, and cache it on disk if possible."""
-    compiled: Callable[P, R] | None = None
+    compiled: dict[bool, Callable[P, R]] = {}
+    stored = next(iter(function.__annotations__.values())) is Stored
 
     @functools.wraps(function)
-    def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        nonlocal compiled
-        if compiled is None:
+    def call(*args: Any, **kwargs: Any) -> R:
+        single = stored and args[0].itemsize == 4
+        if single not in compiled:
             with _compiling:
-                compiled = compiled or _compile(function)
-        return compiled(*args, **kwargs)
+                compiled[single] = compiled.get(single) or _compile(function, single)
+        return compiled[single](*args, **kwargs)
 
     return call
 
@@ -90,14 +93,16 @@ def scratch(*shape: int) -> Floats:
     return np.ndarray(shape, np.float64, buffer, -address % 64)
 
 
-def _compile(function: Callable[P, R]) -> Callable[P, R]:
+def _compile(function: Callable[P, R], single: bool) -> Callable[P, R]:
     signature = tuple(
         _SCALARS.get(parameter.annotation) or get_args(parameter.annotation)[1]
         for parameter in inspect.signature(function).parameters.values()
     )
+    if single:
+        signature = (signature[0].copy(dtype=types.float32), *signature[1:])
     # Numba watches only the kernel's own file, and would keep running the old
     # helpers of other files after an upgrade. The name is part of its cache key.
-    function.__qualname__ += f"_{_helpers_digest()}"
+    function.__qualname__ = f"{function.__name__}_{_helpers_digest()}"
     try:
         dispatcher: Any = numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
     except RuntimeError:  # no writable folder for the cache

@@ -18,7 +18,7 @@ from .jit import (
     In2,
     Index1,
     Out2,
-    Table,
+    Stored,
     helper,
     kernel,
     scratch,
@@ -113,7 +113,7 @@ def _stretch(values: Any, start: int, count: int, work: Out2) -> Vector:
 
 @kernel
 def _add_terms(
-    x: Table,
+    x: Stored,
     y: Index1,
     weight: In1,
     offset: In2,

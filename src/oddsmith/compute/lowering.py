@@ -61,6 +61,12 @@ class Emitter:
         target = self.builder.bitcast(address, value.type.as_pointer())
         self.builder.store(value, target, align=1)
 
+    def widened(self, value: Any) -> Any:
+        floats = ir.VectorType(ir.DoubleType(), value.type.count)
+        if isinstance(value.type.element, ir.IntType):
+            return self.builder.sitofp(value, floats)
+        return value if value.type == floats else self.builder.fpext(value, floats)
+
     def shuffle(self, a: Any, b: Any, order: Sequence[int]) -> Any:
         mask = ir.Constant(ir.VectorType(INT32, len(order)), list(order))
         return self.builder.shuffle_vector(a, b, mask)

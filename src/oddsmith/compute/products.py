@@ -25,6 +25,7 @@ from .jit import (
     Out1,
     Out2,
     Out3,
+    Stored,
     Table,
     helper,
     kernel,
@@ -252,7 +253,7 @@ def _fetch_rows(x: Table, order: Index1, start: int, count: int) -> None:
 
 @kernel
 def _add_products(
-    x: Table,
+    x: Stored,
     y: In1,
     weight: In1,
     order: Index1,
@@ -266,7 +267,7 @@ def _add_products(
     rows, size = order.size or x.shape[0], lower.shape[0]
     # The next panel is a piece of DEPTH cells for each column, in either layout. Each
     # tile prefetches one, a line at a time: a burst would stall the processor.
-    apart = x.strides[1] // 8 if x.strides[0] == 8 else DEPTH
+    apart = x.strides[1] // x.itemsize if x.strides[0] == x.itemsize else DEPTH
     each = DEPTH * 8 * SPAN // (size * (size + 4)) + 1  # rows to prefetch for each tile
     for start in range(0, rows, DEPTH):
         count = min(DEPTH, rows - start)

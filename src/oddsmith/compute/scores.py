@@ -5,7 +5,7 @@ from typing import cast
 import numpy as np
 
 from .device import kernels, on_card
-from .jit import NO_INDEX, Floats, In1, In2, In3, Index1, Out2, Table, helper, kernel
+from .jit import NO_INDEX, Floats, In1, In2, In3, Index1, Out2, Stored, helper, kernel
 from .mixed import Mixed
 from .panels import new_panel, pack
 from .simd import WIDE, Vector, fill_wide, load_wide, multiply_add, store
@@ -48,7 +48,7 @@ def combine(panel: Out2, coefficients: In2, k: int) -> Vector:
 
 @kernel
 def _linear(
-    x: Table, order: Index1, shift: In1, coefficients: In2, panel: Out2, out: Out2
+    x: Stored, order: Index1, shift: In1, coefficients: In2, panel: Out2, out: Out2
 ) -> None:
     for start in range(0, x.shape[0], WIDE):
         pack(x, order, start, min(WIDE, x.shape[0] - start), shift, panel)
@@ -58,7 +58,7 @@ def _linear(
 
 @kernel
 def _quadratic(
-    x: Table, order: Index1, shift: In1, a: In3, panel: Out2, out: Out2
+    x: Stored, order: Index1, shift: In1, a: In3, panel: Out2, out: Out2
 ) -> None:
     for start in range(0, x.shape[0], WIDE):
         pack(x, order, start, min(WIDE, x.shape[0] - start), shift, panel)

@@ -171,7 +171,8 @@ def transpose_tile(
             row = builder.add(
                 i, builder.load(address(rows, rs, builder.add(f, f.type(r))))
             )
-            tile.append(builder.fsub(e.load(address(x, xs, row, j), LANES), centre))
+            cells = e.widened(e.load(address(x, xs, row, j), LANES))
+            tile.append(builder.fsub(cells, centre))
         # Swapping the off-diagonal blocks at each size transposes the whole.
         size = LANES // 2
         while size:
@@ -223,13 +224,8 @@ fused_multiply_add = _multiply_add("fma")  # a * b + c with one rounding, always
 
 @typed_intrinsic
 def as_floats(_: Any, vector: Any) -> Any:
-    """A vector of integers or of float64s, as float64s."""
-    floats = ir.VectorType(ir.DoubleType(), vector.lanes)
-    return lower(
-        VectorType(types.float64, vector.lanes),
-        (vector,),
-        lambda e, v: v if v.type == floats else e.builder.sitofp(v, floats),
-    )
+    """A vector of integers or floats, as float64s."""
+    return lower(VectorType(types.float64, vector.lanes), (vector,), Emitter.widened)
 
 
 @typed_intrinsic

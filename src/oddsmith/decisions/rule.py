@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..compute.device import namespace
 from ..compute.jit import Floats, Ints
 
 # Expected losses this close are tied: 4 × 0.2 and 0.8 differ only by rounding.
@@ -38,7 +37,7 @@ def cheapest(risk: Floats, preference: Ints) -> Ints:
 
 def first_reaching(scores: Floats, bar: Floats, order: Ints) -> Ints:
     """For each column of `scores`, the first row in `order` that reaches the bar."""
-    chosen: Ints = namespace(bar).full(len(bar), order[-1])
+    chosen: Ints = np.full(len(bar), order[-1])
     for candidate in order[-2::-1]:
         chosen += (scores[candidate] >= bar) * (candidate - chosen)  # `where` branches
     return chosen

@@ -1,8 +1,8 @@
 """Validation at the boundary, and what all classifiers do with their scores."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,16 +11,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from ..compute import cluster, threads
+from ..compute import cluster, device, threads
 from ..compute.blocks import DECIMAL_ROUNDING, FLOAT32_ROUNDING, Matrix, Rows, Source
 from ..compute.device import on_card, to_host
 from ..compute.jit import NO_FLOATS, NO_INDEX, Floats, Ints
 from ..compute.mixed import Mixed
-from ..decisions import rule
+from ..compute.softmax import likeliest, softmax
 from ..decisions.labels import as_labels, encode, text
 from ..decisions.prior import shares
 from ..errors import InputError, listed, warn
-from ..methods.base import Names, log_probabilities, probabilities, refuse_non_finite
+from ..methods.base import Names, by_blocks, log_probabilities, refuse_non_finite
 from . import card, partitioned
 
 
@@ -182,8 +182,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _checked(self, values: Floats, x: Matrix) -> Floats:
         """`values` from x, unless a bad cell of x has spoiled them."""
         if not np.isfinite(values).all():
-            refuse_non_finite(Rows(x, NO_FLOATS), Names(self._column_names()))
+            self._refuse(x)
         return values
+
+    def _refuse(self, x: Matrix) -> NoReturn:
+        refuse_non_finite(Rows(x, NO_FLOATS), Names(self._column_names()))
 
 
 class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
@@ -194,10 +197,12 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         """The likeliest class. A tie goes to the commoner class, then the first."""
         with self._threads(X):
             x = self._matrix(X, reset=False)
-            scores = self._fit.log_scores(x)
-            self._checked(best := scores.max(axis=0), x)
             order = np.argsort(-self._fit.prior, kind="stable")
-            codes = rule.first_reaching(scores, best - 1e-12, order)
+            codes: Any = self._from_scores(
+                lambda s: likeliest(s, order)[None], x, 1, np.int64
+            )[0]
+            if codes.size and int(codes.min()) < 0:
+                self._refuse(x)
             return card.labelled(self.classes_, codes)
 
     @partitioned.lazily
@@ -205,7 +210,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         """(n, K), in the order of `classes_`."""
         with self._threads(X):
             x = self._matrix(X, reset=False)
-            found = probabilities(self._fit.log_scores(x))
+            found = self._from_scores(softmax, x, len(self.classes_))
             self._checked(found[0], x)
         return found.T
 
@@ -213,6 +218,24 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     def predict_log_proba(self, X: Any) -> Floats:
         """(n, K), accurate also where the probability itself would underflow."""
         return log_probabilities(self._scores(X)).T
+
+    def _from_scores(
+        self,
+        finish: Callable[[Floats], Any],
+        x: Matrix,
+        count: int,
+        dtype: type = float,
+    ) -> Floats:
+        """`finish` the scores a block at a time, while they are still in cache."""
+        if self._searches or device.chosen():  # these cut the rows up in their own way
+            return cast(Floats, finish(self._fit.log_scores(x)))
+        return by_blocks(
+            lambda b: finish(self._fit.log_scores(b)),
+            x,
+            count,
+            expand=False,
+            dtype=dtype,
+        )
 
     def _scores(self, X: Any) -> Floats:
         with self._threads(X):

@@ -8,6 +8,7 @@ import numpy as np
 from ..compute import device, threads
 from ..compute.blocks import Block, Matrix, Source, row_spans, rows_of
 from ..compute.jit import Floats
+from ..compute.softmax import softmax
 from ..errors import InputError
 
 LARGEST = 1e150  # beyond this a sum of squares overflows
@@ -27,6 +28,7 @@ def by_blocks(
     *,
     expand: bool = True,
     portable: bool = False,
+    dtype: type = float,
 ) -> Floats:
     """Apply `score`, which gives (count, rows), to the blocks of x in parallel.
 
@@ -37,7 +39,7 @@ def by_blocks(
     spans = row_spans(x, expand=expand)
     if len(spans) == 1:
         return score(rows_of(x, spans[0], expand=expand))
-    out = np.empty((count, x.shape[0]))
+    out: Floats = np.empty((count, x.shape[0]), dtype)
 
     def fill(span: slice) -> None:
         out[:, span] = score(rows_of(x, span, expand=expand))
@@ -48,16 +50,10 @@ def by_blocks(
 
 def probabilities(scores: Floats) -> Floats:
     """The softmax of each column of (K, n), in place. A NaN spoils its column."""
-
-    def normalise(span: slice) -> None:
-        part = scores[:, span]
-        with np.errstate(invalid="ignore"):
-            part -= part.max(axis=0)
-        np.exp(part, out=part)
-        part /= part.sum(axis=0)
-
-    size = scores.shape[1] if device.on_card(scores) else 1 + 65536 // len(scores)
-    threads.each(normalise, threads.spans(scores.shape[1], size))
+    size = scores.shape[1] if device.on_card(scores) else 1 + 262_144 // len(scores)
+    threads.each(
+        lambda span: softmax(scores[:, span]), threads.spans(scores.shape[1], size)
+    )
     return scores
 
 

@@ -5,13 +5,14 @@ A number is Gaussian, with divisor nₖ - 1. A category has its share in the cla
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..compute.blocks import Block, Matrix, Source, reaches_card
-from ..compute.device import beside, kernels, on_card, to_host
+from ..compute.columns import column_moments, scaled_squares
+from ..compute.device import beside, to_host
 from ..compute.jit import Floats, Ints
 from ..compute.products import by_class
 from ..errors import InputError, counted, listed
@@ -50,7 +51,10 @@ class NaiveBayesFit:
         log_shares[:, ~self.shares.any(axis=0)] = 0  # a level never seen says nothing
 
         def score(block: Floats) -> Floats:
-            squares = self._squares(block[:, numeric] if coded.size else block)
+            values = block[:, numeric] if coded.size else block
+            squares = scaled_squares(
+                values, self.shift, self.centres, 1 / self.deviations
+            )
             out: Floats = beside(constant[:, None], block) - squares / 2
             for j in coded:
                 level = starts[j] + block[:, j].astype(np.int64)
@@ -58,20 +62,6 @@ class NaiveBayesFit:
             return out
 
         return by_blocks(score, x, len(constant), portable=True)
-
-    def _squares(self, values: Floats) -> Floats:
-        """From each class's mean, in its deviations: (K, n)."""
-        if on_card(values):
-            terms = self.shift, self.centres, 1 / self.deviations
-            return cast(Floats, kernels("scores").scaled_squares(values, *terms))
-        out, values = np.empty((len(self.centres), len(values))), values - self.shift
-        with np.errstate(over="ignore", invalid="ignore"):
-            for k, (mean, deviation) in enumerate(
-                zip(self.centres, self.deviations, strict=True)
-            ):
-                z = (values - mean) / deviation
-                out[k] = np.einsum("ij,ij->i", z, z)
-        return out
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -180,8 +170,10 @@ def fit_naive_bayes(
 
 def _summarise(block: Block, classes: int, sizes: Ints, shift: Floats) -> _Summary:
     values = block.x[:, np.flatnonzero(sizes == 0)] if sizes.any() else block.x
-    moments = _moments_on_card if on_card(values) else _moments
-    counts, means, squares = moments(block._replace(x=values), classes, shift)
+    counts = np.zeros(classes)
+    means, squares = np.zeros((2, classes, shift.size))
+    for k, group in by_class(block, classes):
+        counts[k], means[k], squares[k] = column_moments(values, group, shift)
     tallies: list[NDArray[Any]] = [np.empty((classes, 0))]
     for j in np.flatnonzero(sizes):
         # On the host, where a weighted count adds in a fixed order.
@@ -189,32 +181,3 @@ def _summarise(block: Block, classes: int, sizes: Ints, shift: Floats) -> _Summa
         tally = np.bincount(cell, to_host(block.weights()), classes * sizes[j])
         tallies.append(tally.reshape(classes, -1))
     return _Summary(shift, counts[:, None], means, squares, np.hstack(tallies))
-
-
-def _moments(
-    block: Block, classes: int, shift: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """Each class's weight, its means less the shift, and its squares about them."""
-    weight = block.weights()
-    counts = np.bincount(block.y, weight, classes).astype(float)
-    means, squares = np.zeros((2, classes, shift.size))
-    for k in np.flatnonzero(counts):
-        rows = np.flatnonzero(block.y == k)
-        z, w = block.x[rows] - shift, weight[rows]
-        first = z[0].copy()
-        z -= first  # so that a constant gives exactly zero
-        means[k] = w @ z / counts[k]
-        z -= means[k]
-        squares[k], means[k] = w @ (z * z), means[k] + first
-    return counts, means, squares
-
-
-def _moments_on_card(
-    block: Block, classes: int, shift: Floats
-) -> tuple[Floats, Floats, Floats]:
-    counts = np.zeros(classes)
-    means, squares = np.zeros((2, classes, shift.size))
-    for k, group in by_class(block, classes):
-        found = kernels("columns").moments(block.x, group.weight, group.rows, shift)
-        counts[k], means[k], squares[k] = found
-    return counts, means, squares

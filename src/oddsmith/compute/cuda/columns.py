@@ -1,4 +1,4 @@
-"""Each column's weighted mean and sum of squares, over some of a block's rows."""
+"""Each column's weighted sum and sum of squares, over some of a block's rows."""
 
 import cupy
 import numpy as np
@@ -10,22 +10,7 @@ from .launch import Array, Kernel, pieces, shares, side, strided, uploaded
 from .tiles import cells, row_numbers, weights_of
 
 
-def moments(
-    x: Array, weight: Array, order: Array, shift: Floats
-) -> tuple[float, Floats, Floats]:
-    """Of the rows in `order`: their weight, mean less the shift, and squares about it.
-
-    The rows are read twice, since squares about anything but the mean would cancel.
-    """
-    total = float(weight[order].sum()) if weight.size else float(order.size)
-    mean = x[order[:1]].get()[0] - shift  # so that a constant gives exactly zero
-    mean += _column_sums(x, weight, order, shift, mean)[0] / total
-    linear, square = _column_sums(x, weight, order, shift, mean)
-    # A mean far from the shift has been rounded, and this takes that error out.
-    return total, mean, np.maximum(square - linear * linear / total, 0)
-
-
-def _column_sums(
+def column_sums(
     x: Array, weight: Array, order: Array, shift: Floats, centre: Floats
 ) -> Floats:
     """Σ w z and Σ w z², for z = (x - shift) - centre: (2, p)."""
