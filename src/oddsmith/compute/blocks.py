@@ -109,12 +109,13 @@ class Rows(NamedTuple):
         return on_card(self.x)
 
     def reduce(self, summarise: Callable[[Block], S], merge: Callable[[S, S], S]) -> S:
+        if type(self.x) is np.ndarray and 0 < self.x.size <= BLOCK_CELLS >> 4:
+            return summarise(_take(self, slice(None), expand=self.expand))
         spans = row_spans(self.x, expand=self.expand)
         if len(spans) == 1:
             return summarise(self.take(spans[0]))
-        if (
-            self.on_card and not self.expand
-        ):  # the card and its stream are this thread's
+        # The card and its stream are this thread's.
+        if self.on_card and not self.expand:
             return functools.reduce(merge, (summarise(self.take(s)) for s in spans))
         return threads.reduce(lambda rows: summarise(self.take(rows)), spans, merge)
 

@@ -96,14 +96,18 @@ def _scan_panels(
     rows: OutIndex2,
 ) -> None:
     """The panel's last row takes the distances."""
-    columns = scale.size
+    columns, scaled = scale.size, False
+    for j in range(columns):
+        scaled |= scale[j] != 1
     for start in range(0, x.shape[0], WIDE):
         count = min(WIDE, x.shape[0] - start)
         pack(x, order, start, count, zeros, panel)
         for q in range(queries.shape[0]):
             square = fill_wide(0.0)
             for j in range(columns):
-                gap = (load_wide(panel, (j, 0)) - queries[q, j]) * scale[j]
+                gap = load_wide(panel, (j, 0)) - queries[q, j]
+                if scaled:
+                    gap = gap * scale[j]
                 square = multiply_add(gap, gap, square)
             nearer = bits(square < squares[q, 0]) & ((1 << count) - 1)
             store(panel, (columns, 0), square)

@@ -51,23 +51,20 @@ class Ascent:
 
     def advance(self, *, curvature: bool) -> bool:
         """Take the step, shortened until it gains. False if no length does."""
-        here, length = self.point, 1.0
+        here, length, step = self.point, 1.0, self.step
         rounding = 1e-11 * abs(here.value)
         for _ in range(50):
-            there = self._objective(here.theta + length * self.step, curvature)
+            there = self._objective(here.theta + step, curvature)
             gain, expected = there.value - here.value, length * self.decrement
             if gain >= 1e-4 * expected - rounding:
-                moved, change = there.theta - here.theta, here.gradient - there.gradient
-                if (product := float(moved @ change)) > 0:
-                    self._history = [
-                        *self._history[-self._memory :],
-                        (moved, change, product),
-                    ]
+                if there.curvature is None or self._approximate:
+                    self._remember(here, there)
                 self._arrive(there)
                 return True
             # The top of the parabola through what is known, within reason.
             top = expected / (2 * (expected - gain)) if np.isfinite(gain) else 0.0
             length *= min(max(top, 0.1), 0.5)
+            step = length * self.step
         return False
 
     def stretch(self, factor: float) -> None:
@@ -81,6 +78,11 @@ class Ascent:
             assert self.point.curvature is not None
             self._inverse = _inverted(self.point.curvature, self._upper, self._lifted)
         return self._inverse
+
+    def _remember(self, here: Point, there: Point) -> None:
+        moved, change = there.theta - here.theta, here.gradient - there.gradient
+        if (product := float(moved @ change)) > 0:
+            self._history = [*self._history[-self._memory :], (moved, change, product)]
 
     def _arrive(self, point: Point) -> None:
         self.point = point
@@ -98,7 +100,7 @@ class Ascent:
             step = step + (shares.pop() - change @ step / product) * moved
         self.step = step
         # Twice the gain that the step promises: a squared distance in standard errors.
-        self.decrement = float(point.gradient @ step)
+        self.decrement = float(point.gradient.dot(step))
 
 
 def cholesky(matrix: Floats) -> tuple[Floats, bool]:

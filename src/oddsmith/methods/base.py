@@ -72,7 +72,7 @@ def class_weights(source: Source, classes: int) -> tuple[Floats, Floats]:
     def summarise(block: Block) -> Floats:
         rows = device.to_host(np.bincount(block.y, minlength=classes)).astype(float)
         if not block.weight.size:
-            return np.stack([rows, rows])
+            return np.array([rows, rows])
         if device.on_card(block.y):
             # There a weighted count adds in no fixed order, and would not repeat.
             sums = [

@@ -139,9 +139,8 @@ def in_doubt(block: Block, p: Floats, least: float) -> tuple[Block, Floats]:
 
     Near separation those are nearly all, and they add nothing to the information.
     """
-    if (
-        np.count_nonzero(p[:, :64] <= least) < 32
-    ):  # a glance spares most fits the search
+    # A glance spares most fits the search.
+    if p.size < 4000 or np.count_nonzero(p[:, :64] <= least) < 32:
         return block, p
     rows = np.flatnonzero(np.count_nonzero(p > least, axis=0) > 1)
     return (

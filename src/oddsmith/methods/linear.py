@@ -77,6 +77,6 @@ class Linear:
 def moved(coefficients: Floats, by: Floats) -> Floats:
     """Coefficients (T, 1 + p, ...) for the same scores, once the shift has moved."""
     coefficients = coefficients.copy()
-    slopes = coefficients[:, 1:]
-    coefficients[:, 0] += by @ slopes if slopes.ndim == 3 else slopes @ by
+    for own in coefficients:
+        own[0] += by.dot(own[1:])
     return coefficients

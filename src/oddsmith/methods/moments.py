@@ -63,7 +63,8 @@ class Factor:
     @property
     def whitener(self) -> Floats:
         """W, of shape (1 + q, rank), with W'GW = I. W W' is the inverse of G."""
-        return self.unit[:, self.kept] / np.sqrt(self.residual[self.kept])
+        kept = self.kept.nonzero()[0]
+        return np.asarray(self.unit.T.take(kept, 0).T / np.sqrt(self.residual[kept]))
 
 
 def rough_centre(source: Source, *, target: bool = False) -> Floats:

@@ -284,9 +284,12 @@ def usable_rows(x: NDArray[Any], scale: Floats) -> Bools | None:
         x = device.to_host(x)
 
     def within(span: slice) -> bool:
+        part = x[span]
+        if part.dtype == np.float64 and part.flags.c_contiguous:
+            if np.vdot(part, part) < limit * limit:  # one reading, and not two
+                return True
         return (
-            -limit < float(x[span].min(initial=0))
-            and float(x[span].max(initial=0)) < limit
+            -limit < float(part.min(initial=0)) and float(part.max(initial=0)) < limit
         )
 
     if all(threads.each(within, row_spans(x))):

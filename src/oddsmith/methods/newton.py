@@ -90,7 +90,7 @@ def from_null(
     """Where every row has the same probabilities, X'X gives the Hessian for free."""
     full.reach = full.by_coefficient(whole.reach)
     gram, p = full.on_kept(whole.grams())[0], shares[1:]
-    between = np.diag(p) - p * p[:, None]
+    between = p * (np.eye(len(p)) - p[:, None])
     curvature = (between[:, None, :, None] * gram[:, None]).reshape(
         theta.size, theta.size
     )
@@ -125,7 +125,7 @@ def maximise(likelihood: Likelihood, guess: Guess, unit: float) -> Outcome:
     for steps in range(_MOST_STEPS):
         reach = likelihood.reach if likelihood.reach.size else guess.reach
         moves = ascent.step * reach
-        size = float(moves @ moves) ** 0.5
+        size = float(moves.dot(moves)) ** 0.5
         if not size + ascent.decrement < np.inf:
             break
         lossless = likelihood.penalty is None and -ascent.point.value < unit / 2

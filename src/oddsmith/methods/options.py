@@ -23,7 +23,7 @@ def whole(name: str, value: Any, least: int = 1) -> int:
 
 
 def non_negative(name: str, value: Any) -> float:
-    if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+    if not isinstance(value, float | Real) or not 0 <= float(value) < math.inf:
         raise _refusal(name, value, "a number from 0 up")
     return float(value)
 
@@ -43,7 +43,7 @@ def share(name: str, value: Any) -> float:
 def shrinkage(name: str, value: Any) -> Shrinkage:
     if value is None or (isinstance(value, str) and value == "auto"):
         return value  # type: ignore[return-value]
-    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
+    if not isinstance(value, float | Real) or not 0 <= float(value) <= 1:
         raise _refusal(name, value, '"auto" or a number from 0 to 1')
     return float(value)
 
