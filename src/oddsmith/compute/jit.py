@@ -51,7 +51,7 @@ NO_INDEX: Ints = np.empty(0, np.int64)
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 # Without reference counts, passing an array to a helper costs nothing.
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _log = logging.getLogger("oddsmith")
 
 # A child forked halfway through a compilation would inherit LLVM's locks.

@@ -285,9 +285,9 @@ def usable_rows(x: NDArray[Any], scale: Floats) -> Bools | None:
 
     def within(span: slice) -> bool:
         part = x[span]
-        if part.dtype == np.float64 and part.flags.c_contiguous:
-            if np.vdot(part, part) < limit * limit:  # one reading, and not two
-                return True
+        plain = part.dtype == np.float64 and part.flags.c_contiguous
+        if plain and np.vdot(part, part) < limit * limit:  # one reading, and not two
+            return True
         return (
             -limit < float(part.min(initial=0)) and float(part.max(initial=0)) < limit
         )
