@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import errno
 import gzip
 import io
 import math
@@ -46,9 +47,13 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     except BrokenPipeError:
         raise
     except OSError as error:
+        remedy = (
+            "Free some space, or write to another disk."
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+            else "Check the folder, and that no other program has the file open."
+        )
         raise InputError(
-            f"Cannot write {path}: {error.strerror or error}. Check the folder, and "
-            "that no other program has the file open."
+            f"Cannot write {path}: {error.strerror or error}. {remedy}"
         ) from None
     finally:
         with contextlib.suppress(OSError):
@@ -108,13 +113,26 @@ def _sink(table: pl.DataFrame | Iterator[pl.DataFrame], kind: str, file: Any) ->
     def frames(*_: object) -> Iterator[pl.DataFrame]:
         yield first
         try:
-            while (frame := context.run(next, table, None)) is not None:
+            while (
+                not failures and (frame := context.run(next, table, None)) is not None
+            ):
                 yield frame
         except BaseException as error:  # Polars would make it an error of its own
             failures.append(error)
 
+    class Output(io.RawIOBase):
+        # Told of a full disk, Polars would return with its thread still in `frames`,
+        # and that aborts the process at exit.
+        def write(self, content: Any, /) -> int:
+            try:
+                file.write(b"" if failures else content)
+            except OSError as error:
+                failures.append(error)
+            return len(content)
+
+    sink = getattr(register_io_source(frames, schema=first.schema), f"sink_{kind}")
     try:
-        getattr(register_io_source(frames, schema=first.schema), f"sink_{kind}")(file)
+        sink(Output())
     except pl.exceptions.PolarsError as error:
         raise OSError(str(error).splitlines()[0]) from None
     for failure in failures:
