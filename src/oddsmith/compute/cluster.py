@@ -3,9 +3,11 @@
 import contextlib
 import copy
 import functools
+import itertools
 import pickle
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -14,23 +16,35 @@ import numpy as np
 
 from ..errors import InputError
 from . import threads
-from .pieces import Pieces, Watch, unwatched
+from .pieces import Pieces, Resident, Watch, unwatched
 
 T = TypeVar("T")
 S = TypeVar("S")
 
 _FAN_IN = 16  # summaries that one task merges
 _AT_ONCE = 32  # pieces whose results the client holds
+_MOST_REPEATED = 1 << 15  # bytes of a function that goes out with every task
 _chosen: ContextVar[bool] = ContextVar("oddsmith_cluster", default=False)
+_packing: ContextVar[bool] = ContextVar("oddsmith_packing", default=False)
 
 
 def is_dask(data: object) -> bool:
     return hasattr(type(data), "__dask_graph__")
 
 
+def is_frame(data: Any) -> bool:
+    """Whether it is a Dask frame. A series has `columns` too."""
+    return is_dask(data) and hasattr(data, "columns") and data.ndim == 2
+
+
 def reads_files() -> bool:
     """Whether files are to be read by a cluster's workers."""
     return _chosen.get()
+
+
+def is_packing() -> bool:
+    """Whether what is being pickled goes to workers, which can reach the pieces."""
+    return _packing.get()
 
 
 @contextlib.contextmanager
@@ -66,105 +80,200 @@ def on_cluster(address: str | None) -> Iterator[None]:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Partitions(Pieces[T]):
-    """Dask's delayed objects. If a worker dies, Dask works its pieces out again."""
+    """Results in a Dask graph. If a worker dies, Dask works its pieces out again.
 
-    parts: Sequence[Any]
+    A pass is one task for each piece, however it was mapped, numbered and zipped,
+    since a task can cost more to schedule than to run.
+    """
+
+    graph: Mapping[Any, Any]
+    inputs: Sequence[tuple[Any, ...]]  # of each piece: Dask's `TaskRef`s, or values
+    change: Callable[..., T]  # from those to the piece
     watch: Watch = unwatched
-    change: Callable[[Any], T] = lambda piece: piece  # yet to be applied to each
+
+    @classmethod
+    def of(cls, parts: Sequence[Any], watch: Watch = unwatched) -> "Partitions[Any]":
+        """Of Dask's delayed objects."""
+        from dask.task_spec import TaskRef
+
+        graph: dict[Any, Any] = {}
+        for own in {id(part.dask): part.dask for part in parts}.values():
+            graph.update(own)
+        return Partitions(graph, [(TaskRef(p.key),) for p in parts], _same, watch)
 
     @classmethod
     def of_calls(cls, calls: Iterable[Callable[[], T]], watch: Watch) -> Pieces[T]:
-        return cls([_task(_run, _packed(call)) for call in calls], watch)
+        return Partitions({}, [(_Packed(call),) for call in calls], _run, watch)
 
-    def map(self, change: Callable[[T], S]) -> Pieces[S]:
+    def map(self, change: Callable[[T], S]) -> "Partitions[S]":
         before = self.change
-        return Partitions(self.parts, self.watch, lambda x: change(before(x)))
+        return Partitions(
+            self.graph, self.inputs, lambda *own: change(before(*own)), self.watch
+        )
 
     def numbered(self) -> Pieces[tuple[int, T]]:
-        before = self.change
-        parts = [_task(_pair, at, part) for at, part in enumerate(self.parts)]
-        return Partitions(parts, self.watch, lambda pair: (pair[0], before(pair[1])))
+        return self.beside(Resident(range(len(self.inputs)))).map(lambda p: p[::-1])
+
+    def only(self, numbers: Sequence[int]) -> Pieces[T]:
+        return replace(self, inputs=[self.inputs[at] for at in numbers])
+
+    def beside(self, *others: Pieces[Any]) -> "Partitions[tuple[Any, ...]]":
+        sides = [
+            side
+            if isinstance(side, Partitions)
+            else Partitions({}, [(item,) for item in side], _same)
+            for side in (self, *others)
+        ]
+        edges = itertools.accumulate((len(s.inputs[0]) for s in sides), initial=0)
+        spans = [slice(*pair) for pair in itertools.pairwise(edges)]
+        changes = list(zip((side.change for side in sides), spans, strict=True))
+        return Partitions(
+            {key: task for side in sides for key, task in side.graph.items()},
+            [sum(own, ()) for own in zip(*(s.inputs for s in sides), strict=True)],
+            lambda *own: tuple(change(*own[span]) for change, span in changes),
+            self.watch,
+        )
 
     def kept(self) -> Pieces[T]:
         import dask
 
-        return Partitions(dask.persist(*self.delayed()), self.watch)
-
-    def first(self) -> T:
-        return next(iter(replace(self, parts=self.parts[:1], watch=unwatched)))
+        return Partitions.of(dask.persist(*self.delayed()), self.watch)
 
     def reduce(self, work: Callable[[T], S], merge: Callable[[S, S], S]) -> S:
         """Merge in a tree, whose shape depends only on the number of pieces."""
-        level = self.delayed(work)
-        merging = _packed(functools.partial(_merged, merge))
-        while len(level) > 1:
-            level = [
-                _task(_run, merging, *level[at : at + _FAN_IN])
-                for at in range(0, len(level), _FAN_IN)
-            ]
+        graph, keys = self.map(work)._tree(merge, _FAN_IN)
         with self.watch():
-            result: S = level[0].compute(optimize_graph=False)
-        return copy.deepcopy(result)  # what came over the network is read-only
+            summaries: list[S] = _computed(graph, keys)
+        return _merged(merge, *summaries)
+
+    def merged(self, work: Callable[[T], S], merge: Callable[[S, S], S]) -> Pieces[S]:
+        from dask.task_spec import TaskRef
+
+        graph, (root,) = self.map(work)._tree(merge, 1)
+        return Partitions(graph, [(TaskRef(root),)], _same, self.watch)
 
     def __iter__(self) -> Iterator[T]:
-        import dask
-
-        parts = self.delayed()
         with self.watch():
-            for at in range(0, len(parts), _AT_ONCE):
-                yield from dask.compute(*parts[at : at + _AT_ONCE])
+            for at in range(0, len(self.inputs), _AT_ONCE):
+                some = replace(self, inputs=self.inputs[at : at + _AT_ONCE])
+                yield from copy.deepcopy(_computed(*some._tasks()))
 
-    def delayed(self, work: Callable[[T], Any] = lambda piece: piece) -> list[Any]:
-        """Dask's object for the result of each piece."""
-        from dask.delayed import delayed
+    def delayed(self) -> list[Any]:
+        """Dask's object for each piece."""
+        return _delayed(*self._tasks())
 
-        _require_client(self.parts[0])
-        before = self.change
-        # One task holds the function, so that it is sent only once.
-        change = delayed(_packed(lambda piece: work(before(piece))), pure=False)
-        return [_task(_run, change, part) for part in self.parts]
+    def _tasks(self) -> tuple[dict[Any, Any], list[Any]]:
+        _require_client(self.graph)
+        graph = dict(self.graph)
+        return graph, _add_tasks(graph, self.change, self.inputs)
+
+    def _tree(
+        self, merge: Callable[[T, T], T], roots: int
+    ) -> tuple[dict[Any, Any], list[Any]]:
+        from dask.task_spec import TaskRef
+
+        graph, keys = self._tasks()
+        while len(keys) > roots:
+            runs = [keys[at : at + _FAN_IN] for at in range(0, len(keys), _FAN_IN)]
+            inputs = [tuple(map(TaskRef, run)) for run in runs]
+            keys = _add_tasks(graph, functools.partial(_merged, merge), inputs)
+        return graph, keys
 
 
-def _require_client(part: Any) -> None:
+def _add_tasks(
+    graph: dict[Any, Any],
+    function: Callable[..., Any],
+    inputs: Sequence[tuple[Any, ...]],
+) -> list[Any]:
+    from dask.task_spec import DataNode, Task, TaskRef
+
+    name, packed = f"oddsmith-{uuid.uuid4().hex}", _Packed(function)
+    given: Any = packed
+    if len(packed.content) > _MOST_REPEATED:  # a task of its own is sent only once
+        graph[name], given = DataNode(name, packed), TaskRef(name)
+    keys = [(name, at) for at in range(len(inputs))]
+    for key, own in zip(keys, inputs, strict=True):
+        graph[key] = Task(key, _run, given, *own)
+    return keys
+
+
+def _delayed(graph: dict[Any, Any], keys: list[Any]) -> list[Any]:
+    from dask.delayed import Delayed
+    from dask.highlevelgraph import HighLevelGraph
+
+    name = keys[0][0]
+    shared = HighLevelGraph({name: graph}, {name: set()})
+    return [Delayed(key, shared, layer=name) for key in keys]
+
+
+def _computed(graph: dict[Any, Any], keys: list[Any]) -> list[Any]:
+    import dask.threaded
+
+    if not _on_worker():
+        return list((dask.base.get_scheduler() or dask.threaded.get)(graph, keys))
+    # A task that searches partitioned rows gives up its thread while it waits.
+    with sys.modules["distributed"].worker_client() as client:
+        return list(client.get(graph, keys))
+
+
+def _on_worker() -> bool:
+    worker = sys.modules.get("distributed.worker")
+    return worker is not None and hasattr(worker.thread_state, "key")
+
+
+def _require_client(graph: Mapping[Any, Any]) -> None:
     distributed = sys.modules.get("distributed")
-    for future in distributed.futures_of(part) if distributed else ():
-        if future.client is None or future.client.status == "closed":
+    if distributed is None or _on_worker():
+        return
+    for task in graph.values():
+        client = task.client if isinstance(task, distributed.Future) else None
+        if client is not None and client.status == "closed":
             raise InputError(
                 "That needs the training rows, and the cluster that held them is no "
                 "longer connected. Fit again, and print or save the model meanwhile."
             )
 
 
-def _task(function: Callable[..., Any], *arguments: Any) -> Any:
-    from dask.delayed import delayed
+class _Packed:
+    """A function, with the floating-point warnings that its caller has silenced.
 
-    return delayed(function, pure=False)(*arguments)
+    It reaches a worker as bytes. Here it holds on to the function, and so keeps the
+    cluster from dropping any pieces that the function will ask for.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        import cloudpickle
+
+        self.call, token = (function, np.geterr()), _packing.set(True)
+        try:
+            self.content = bytes(cloudpickle.dumps(self.call))
+        finally:
+            _packing.reset(token)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return bytes, (self.content,)
 
 
-def _packed(function: Callable[..., Any]) -> bytes:
-    """As it is now, with the floating-point warnings that its caller has silenced."""
-    import cloudpickle
-
-    return bytes(cloudpickle.dumps((function, np.geterr())))
-
-
-def _run(packed: bytes, *arguments: Any) -> Any:
-    function, errors = pickle.loads(packed)
+def _run(packed: _Packed | bytes, *arguments: Any) -> Any:
+    function, errors = (
+        packed.call if isinstance(packed, _Packed) else pickle.loads(packed)
+    )
     # Dask has a task running on each core already.
     with threads.threads(1), np.errstate(**errors):
         return function(*arguments)
 
 
-def _pair(number: int, piece: T) -> tuple[int, T]:
-    return number, piece
+def _same(piece: T) -> T:
+    return piece
 
 
 def _merged(merge: Callable[[S, S], S], *summaries: S) -> S:
-    # Merges work in place, and Dask may use the inputs again after a failure.
+    # Merges work in place. What came over the network is read-only, and Dask may
+    # use the inputs again after a failure.
     return functools.reduce(merge, copy.deepcopy(summaries))
 
 
 def map_partitions(frame: Any, change: Callable[[Any], Any]) -> Any:
     """A lazy frame of each partition changed. An empty one shows the columns."""
-    run = functools.partial(_run, _packed(change))
+    run = functools.partial(_run, _Packed(change))
     return frame.map_partitions(run, meta=change(frame._meta))

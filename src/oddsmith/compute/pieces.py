@@ -6,22 +6,24 @@ as a table in memory is, so the methods cannot tell the difference.
 
 import contextlib
 import functools
+import itertools
 import mmap
 import pickle
 import tempfile
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..errors import InputError
 from . import threads
-from .blocks import Block, Rows
+from .blocks import Block, Mapped, Rows, Source, gather
 from .jit import NO_FLOATS, Floats
 
 T = TypeVar("T")
@@ -43,19 +45,62 @@ class Pieces(Protocol[T_co]):
 
     def numbered(self) -> "Pieces[tuple[int, T_co]]": ...
 
+    def only(self, numbers: Sequence[int]) -> "Pieces[T_co]":
+        """Those pieces. The numbers ascend."""
+
+    def beside(self, *others: "Pieces[Any]") -> "Pieces[tuple[Any, ...]]":
+        """Zipped with as many pieces that lie in the same place, or are `Resident`."""
+
     def kept(self) -> "Pieces[T_co]":
         """The same pieces, worked out only once."""
 
-    def first(self) -> T_co: ...
-
     def reduce(self, work: Callable[[T_co], S], merge: Callable[[S, S], S]) -> S:
         """As `Source.reduce`. A result must not be a view into its piece."""
+        return functools.reduce(merge, self.map(work))
+
+    def merged(
+        self, work: Callable[[T_co], S], merge: Callable[[S, S], S]
+    ) -> "Pieces[S]":
+        """As `reduce`, but the result is one piece, which stays on a cluster."""
+        return Resident([self.reduce(work, merge)])
+
+    def first(self) -> T_co:
+        return next(iter(self.only([0])))
 
     def __iter__(self) -> Iterator[T_co]: ...
 
 
 def each(pieces: Pieces[T], work: Callable[[T], S]) -> list[S]:
     return pieces.reduce(lambda piece: [work(piece)], list.__iadd__)
+
+
+def summed(pieces: Pieces[T], work: Callable[[T], NDArray[Any]]) -> NDArray[Any]:
+    return pieces.reduce(work, threads.add)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Resident(Pieces[T]):
+    """Pieces in this process's memory. A table that fits there is a single one."""
+
+    items: Sequence[T]
+
+    def map(self, change: Callable[[T], S]) -> Pieces[S]:
+        return Resident([change(item) for item in self.items])
+
+    def numbered(self) -> Pieces[tuple[int, T]]:
+        return Resident(list(enumerate(self.items)))
+
+    def only(self, numbers: Sequence[int]) -> Pieces[T]:
+        return Resident([self.items[at] for at in numbers])
+
+    def beside(self, *others: Pieces[Any]) -> Pieces[tuple[Any, ...]]:
+        return Resident(list(zip(self.items, *others, strict=True)))
+
+    def kept(self) -> Pieces[T]:
+        return self
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(self.items)
 
 
 def unwatched() -> contextlib.AbstractContextManager[Callable[[int], object]]:
@@ -75,6 +120,33 @@ class Local(Pieces[T]):
     def numbered(self) -> Pieces[tuple[int, T]]:
         return self._changed(lambda at, piece: (at, piece))
 
+    def only(self, numbers: Sequence[int]) -> Pieces[T]:
+        wanted = np.bincount(numbers)
+        return Local(
+            lambda: itertools.compress(
+                itertools.islice(self.load(), len(wanted)), wanted
+            ),
+            self.watch,
+        )
+
+    def beside(self, *others: Pieces[Any]) -> Pieces[tuple[Any, ...]]:
+        def calls(pieces: Pieces[Any]) -> Iterable[Callable[[], tuple[int, Any]]]:
+            if isinstance(pieces, Local):
+                return pieces.load()
+            return (functools.partial(_uncounted, item) for item in pieces)
+
+        def run(*own: Callable[[], tuple[int, Any]]) -> tuple[int, tuple[Any, ...]]:
+            rows, pieces = zip(*(call() for call in own), strict=True)
+            return rows[0], pieces
+
+        return Local(
+            lambda: (
+                functools.partial(run, *own)
+                for own in zip(*map(calls, (self, *others)), strict=True)
+            ),
+            self.watch,
+        )
+
     def kept(self) -> Pieces[T]:
         spill = _Spill()
         for rows, piece in self._watched():
@@ -83,9 +155,6 @@ class Local(Pieces[T]):
 
     def first(self) -> T:
         return next(iter(self.load()))()[1]
-
-    def reduce(self, work: Callable[[T], S], merge: Callable[[S, S], S]) -> S:
-        return functools.reduce(merge, self.map(work))
 
     def __iter__(self) -> Iterator[T]:
         return (piece for _, piece in self._watched())
@@ -105,6 +174,10 @@ class Local(Pieces[T]):
             for rows, piece in _ahead(self.load()):
                 yield rows, piece
                 done(rows)
+
+
+def _uncounted(piece: T) -> tuple[int, T]:
+    return 0, piece
 
 
 def _ahead(calls: Iterable[Callable[[], T]]) -> Iterator[T]:
@@ -144,7 +217,14 @@ class _Spill:
 
     def append(self, rows: int, piece: object) -> None:
         arrays: list[pickle.PickleBuffer] = []
-        rest = pickle.dumps(piece, 5, buffer_callback=arrays.append)
+
+        def stays_inline(array: pickle.PickleBuffer) -> bool:
+            # An empty array is passed on uncopied, and would keep its piece mapped.
+            if not (small := len(array.raw()) < mmap.PAGESIZE):
+                arrays.append(array)
+            return small
+
+        rest = pickle.dumps(piece, 5, buffer_callback=stays_inline)
         start, spans = self.end + -self.end % mmap.ALLOCATIONGRANULARITY, []
         self.end = start
         for part in [*(array.raw() for array in arrays), memoryview(rest)]:
@@ -186,6 +266,8 @@ class Pieced:
     pieces: Pieces[Rows]
     count: int
     sample: Rows  # spread through all the pieces
+    # Each class's rows and weight, if they were counted along with the pieces.
+    by_class: Floats | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -215,3 +297,46 @@ class Pieced:
         """A function sent to a worker may refer to its source, but never reads it."""
         none = Rows(np.empty((0, self.shape[1])), NO_FLOATS, rounding=self.rounding)
         return Pieced, (None, self.count, none)
+
+
+def class_totals(y: NDArray[Any], weight: Floats, classes: int) -> Floats:
+    """Each class's rows and weight: (2, K). With no classes, those of all rows."""
+    if not classes:
+        return np.array([[len(y)], [weight.sum() if weight.size else len(y)]], float)
+    rows = np.bincount(y, minlength=classes).astype(float)
+    return np.stack([rows, np.bincount(y, weight, classes) if weight.size else rows])
+
+
+def source_of(pieces: Pieces[Rows], count: int, classes: int) -> Source:
+    """A source of `count` rows in all, from one pass that samples and counts them."""
+    if isinstance(pieces, Resident):
+        (whole,) = pieces.items
+        return cast(Rows, whole)
+    stride = count // SAMPLE_ROWS | 1
+
+    def survey(rows: Rows) -> list[tuple[Block, Any, Floats]]:
+        if not rows.shape[0]:
+            return []
+        some = rows.take(np.arange(0, rows.shape[0], stride))
+        return [(some, rows.rounding, class_totals(rows.y, rows.weight, classes))]
+
+    blocks, roundings, totals = zip(*pieces.reduce(survey, list.__iadd__), strict=True)
+    sample = Rows(*joined_blocks(blocks), max(roundings))
+    return Pieced(pieces, count, sample, np.sum(totals, axis=0))
+
+
+def joined_blocks(blocks: Sequence[Block]) -> Block:
+    return Block(*map(np.concatenate, zip(*blocks, strict=True)))
+
+
+def gathered(source: Source, choose: Callable[[Block], Block]) -> Pieces[Block]:
+    """As `gather`, into one piece that stays on a worker if the rows are on one."""
+    if type(source) is Mapped and not source.on_card:
+        change = source.change
+        return gathered(source.source, lambda block: choose(change(block)))
+    if not isinstance(source, Pieced):
+        return Resident([gather(source, choose)])
+    parts = source.pieces.merged(
+        lambda rows: [gather(rows, choose)] if rows.shape[0] else [], list.__iadd__
+    )
+    return parts.map(joined_blocks).kept()

@@ -73,6 +73,13 @@ def encode(values: Any, role: str) -> tuple[NDArray[Any], Ints]:
     return labels, codes
 
 
+def firsts(values: NDArray[Any]) -> Ints:
+    """The first row of each distinct value."""
+    early = np.unique(values[:200], return_index=True)
+    later = np.flatnonzero(~np.isin(values, early[0]))  # mostly none, so no long sort
+    return np.append(early[1], later[np.unique(values[later], return_index=True)[1]])
+
+
 def as_labels(values: Any) -> NDArray[Any]:
     """As an array, without NumPy's turning a NaN among words into the word "nan"."""
     array = np.asarray(values)

@@ -2,19 +2,18 @@
 
 import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
 from ..compute import cluster
-from ..compute.blocks import Rows
+from ..compute.blocks import Rows, Source
 from ..compute.jit import NO_FLOATS
-from ..compute.pieces import SAMPLE_ROWS, Pieced, Pieces, each
-from ..decisions.labels import encode
+from ..compute.pieces import Pieces, Resident, each, source_of
+from ..decisions.labels import encode, firsts
 from ..errors import InputError
 from ..methods.base import Names
-from ..methods.scattered import ScatteredFit
 from . import card
 
 if TYPE_CHECKING:
@@ -24,7 +23,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 Part = tuple[Any, ...]  # X, y, the weights and the offset; the last two may be None
 
 
-def source(estimator: "Estimator", X: Any, *targets: Any) -> tuple[Pieced, Names]:
+def source(estimator: "Estimator", X: Any, *targets: Any) -> tuple[Source, Names]:
     """The columns and classes are learned from a row of each class and level."""
     if targets[0] is None:
         raise InputError("y is None. Give a Dask array or series with X's partitions.")
@@ -53,16 +52,25 @@ def source(estimator: "Estimator", X: Any, *targets: Any) -> tuple[Pieced, Names
             raise InputError(f"In partition {at}: {error}") from None
 
     pieces = parts.numbered().map(validated).kept()
-    stride = count // SAMPLE_ROWS | 1
-    some = each(
-        pieces,
-        lambda rows: (rows.take(np.arange(0, rows.shape[0], stride)), rows.rounding),
-    )
-    blocks = [block for block, _ in some if len(block.y)]
-    x, y, weight, offset = map(np.concatenate, zip(*blocks, strict=True))
-    return Pieced(
-        pieces, count, Rows(x, y, weight, offset, max(r for _, r in some))
-    ), names
+    return source_of(pieces, count, len(names.classes)), names
+
+
+class KeptRows:
+    """From a row's place among those that have weight to its place in X."""
+
+    def __init__(self, X: Any, weight: Any) -> None:
+        sizes, zeros = zip(
+            *each(
+                _aligned(X, weight),
+                lambda part: (len(part[1]), np.flatnonzero(np.asarray(part[1]) == 0)),
+            ),
+            strict=True,
+        )
+        dropped = np.concatenate([*map(np.add, zeros, np.cumsum([0, *sizes[:-1]]))])
+        self.kept_before = dropped - np.arange(len(dropped))
+
+    def __getitem__(self, rows: Any) -> Any:
+        return rows + self.kept_before.searchsorted(rows, "right")
 
 
 def lazily(method: F) -> F:
@@ -80,8 +88,6 @@ def lazily(method: F) -> F:
 
 
 def _by_partition(estimator: Any, name: str, X: Any) -> Any:
-    import dask.array as da
-
     estimator._require_fit()
     classes, dtype = len(getattr(estimator, "classes_", ())), np.dtype(float)
     shape: tuple[int, ...] = (classes,)
@@ -91,56 +97,69 @@ def _by_partition(estimator: Any, name: str, X: Any) -> Any:
         shape = ()
         dtype = estimator.classes_.dtype if name == "predict" and classes else dtype
     fitted = copy.copy(estimator)  # a later fit must not change what was asked for
+    (found,) = arrays(X, lambda x: [getattr(fitted, name)(x)], shape, [dtype])
+    return found
+
+
+def arrays(
+    X: Any,
+    work: Callable[[Any], Any],
+    shape: tuple[int, ...],
+    dtypes: Sequence[Any],
+) -> list[Any]:
+    """Lazily, the arrays that `work` gives for each partition, of `shape` a row."""
+    import dask.array as da
 
     def apply(x: Any) -> Any:
-        return getattr(fitted, name)(x) if len(x) else np.empty((0, *shape), dtype)
+        return work(x) if len(x) else [np.empty((0, *shape), own) for own in dtypes]
 
-    parts: cluster.Partitions[Any] = cluster.Partitions(_delayed(X))
-    if isinstance(estimator._fit, ScatteredFit):  # the search itself runs on Dask
-        return da.concatenate([da.from_array(apply(x), chunks=-1) for x in parts])
+    parts = _partitions(X).map(apply).delayed()
     rows = X.chunks[0] if hasattr(X, "chunks") else [np.nan] * X.npartitions
-    return da.concatenate(
-        [
-            da.from_delayed(part, (count, *shape), dtype)
-            for part, count in zip(parts.delayed(apply), rows, strict=True)
-        ]
-    )
+    return [
+        da.concatenate(
+            [
+                da.from_delayed(part[at], (count, *shape), dtype)
+                for part, count in zip(parts, rows, strict=True)
+            ]
+        )
+        for at, dtype in enumerate(dtypes)
+    ]
 
 
-def _delayed(data: Any) -> list[Any]:
+def _partitions(data: Any) -> cluster.Partitions[Any]:
     if not hasattr(data, "chunks"):
-        return list(data.to_delayed())
-    return list(
-        data.rechunk(dict.fromkeys(range(1, data.ndim), -1)).to_delayed().ravel()
-    )
+        return cluster.Partitions.of(data.to_delayed())
+    whole_rows = data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
+    return cluster.Partitions.of(whole_rows.to_delayed().ravel())
 
 
 def _aligned(X: Any, *targets: Any) -> Pieces[Part]:
     import dask.array as da
-    from dask.delayed import delayed
 
-    columns = [_delayed(X)]
+    x = _partitions(X)
+    count, columns = len(x.inputs), list[Pieces[Any]]()
     for values in targets:
-        if values is not None and not cluster.is_dask(values):
+        if values is None:
+            columns.append(Resident([None] * count))
+            continue
+        if not cluster.is_dask(values):
             if hasattr(X, "columns") or np.isnan(X.shape[0]):
                 raise InputError(
                     "X is in partitions of unknown length. Give y and any weights as "
                     "Dask columns with the same partitions."
                 )
             values = da.from_array(np.asarray(values), chunks=-1)
-        arrays = hasattr(values, "chunks") and hasattr(X, "chunks")
-        if arrays and values.shape[:1] == X.shape[:1] and not np.isnan(X.shape[0]):
+        chunked = hasattr(values, "chunks") and hasattr(X, "chunks")
+        if chunked and values.shape[:1] == X.shape[:1] and not np.isnan(X.shape[0]):
             values = values.rechunk({0: X.chunks[0]})
-        columns.append([None] * len(columns[0]) if values is None else _delayed(values))
-        if len(columns[-1]) != len(columns[0]):
+        columns.append(own := _partitions(values))
+        if len(own.inputs) != count:
             raise InputError(
-                f"X has {len(columns[0])} partitions, and y or the weights have "
-                f"{len(columns[-1])}. Give one value for each row, in the same "
+                f"X has {count} partitions, and y or the weights have "
+                f"{len(own.inputs)}. Give one value for each row, in the same "
                 "partitions."
             )
-    return cluster.Partitions(
-        [delayed(tuple)(list(p)) for p in zip(*columns, strict=True)]
-    )
+    return x.beside(*columns)
 
 
 def _weighty(part: Part) -> Part:
@@ -164,7 +183,7 @@ def _witnesses(
     cells: Any = getattr(x, "iloc", x)
     columns = [cells[:, j] for j in categorical] + [np.ravel(y)] * classes
     codes = (encode(column, "In a partition, a label")[1] for column in columns)
-    rows = np.unique(np.concatenate([[0], *(np.unique(c, True)[1] for c in codes)]))
+    rows = np.unique(np.concatenate([[0], *map(firsts, codes)]))
     return [(len(x), cells[rows], np.ravel(y)[rows])]
 
 

@@ -36,6 +36,13 @@ def may_be_large(data: Any) -> bool:
     return isinstance(data, str | os.PathLike | pl.LazyFrame) or cluster.is_dask(data)
 
 
+def rereads(data: Any) -> bool:
+    """Whether it can be read a second time, which a pipe cannot."""
+    if not isinstance(data, str | os.PathLike):
+        return not hasattr(data, "read")
+    return bool(_files(data)) or os.fspath(data).startswith("example:")
+
+
 def by_size(
     data: Any,
     selection: Selection,
@@ -47,16 +54,15 @@ def by_size(
     """Work on a large table in pieces, unless that could misread it and it fits."""
     options = checked_options(options)
     if cluster.is_dask(data):
-        if not hasattr(data, "columns"):
+        if not cluster.is_frame(data):
             raise InputError(
                 "A formula needs a Dask frame. For arrays, use the estimators, such "
                 "as od.Logistic."
             )
         if not selection.everything and set(selection.wanted) < set(data.columns):
-            data = data[
-                list(selection.wanted) or list(data.columns[:1])
-            ]  # Dask reads no others
-        parts: Pieces[Any] = cluster.Partitions(data.to_delayed(), watch)
+            # Dask then reads no others.
+            data = data[list(selection.wanted) or list(data.columns[:1])]
+        parts = cluster.Partitions.of(data.to_delayed(), watch)
         return in_pieces(parts.map(lambda part: frames.read(part, selection, options)))
     if forking.stranded():  # Polars would hang here, which `read` knows how to say
         return whole()
