@@ -6,32 +6,53 @@ They follow R's poly, bs and ns, so that the coefficients agree and not only the
 import numpy as np
 
 from ..compute.jit import Floats
+from ..compute.ordered import Ordered
+from ..compute.pieces import Pieces, summed
+
+Weighted = Pieces[tuple[Floats, Floats]]  # values, and how many rows each stands for
 
 
-def learn_polynomial(x: Floats, degree: int) -> tuple[Floats, Floats]:
+def learn_polynomial(
+    values: Weighted, total: float, mean: float, degree: int
+) -> tuple[Floats, Floats]:
     """The three-term recurrence of the polynomials that are orthonormal over x."""
-    centres, norms = np.zeros(degree), np.full(degree + 1, len(x) ** 0.5)
-    mean = x.mean()
-    before, current = np.zeros(len(x)), np.full(len(x), 1 / norms[0])
-    for d in range(degree):
-        centres[d] = mean + (x - mean) @ current**2
-        following = (x - centres[d]) * current - norms[d] * before
-        norms[d + 1] = np.sqrt(following @ following)
-        before, current = current, following / norms[d + 1]
+    centres, norms = np.empty(0), np.array([total**0.5])
+
+    def next_one(piece: tuple[Floats, Floats]) -> Floats:
+        """Its sum of squares before it is normalised, and the same times x."""
+        x, weight = piece
+        squares = weight * _polynomials(x, centres, np.append(norms, 1))[-1] ** 2
+        return np.array([squares.sum(), (x - mean) @ squares])
+
+    centre = mean
+    for _ in range(degree):
+        centres = np.append(centres, centre)
+        square, moment = summed(values, next_one)
+        norms, centre = np.append(norms, square**0.5), mean + moment / square
     return centres, norms
 
 
 def apply_polynomial(x: Floats, centres: Floats, norms: Floats) -> Floats:
     """(n, degree)."""
+    return np.array(_polynomials(x, centres, norms)).T
+
+
+def _polynomials(x: Floats, centres: Floats, norms: Floats) -> list[Floats]:
     basis = [np.zeros(len(x)), np.full(len(x), 1 / norms[0])]
     for d, centre in enumerate(centres):
         basis.append(((x - centre) * basis[-1] - norms[d] * basis[-2]) / norms[d + 1])
-    return np.array(basis[2:]).T
+    return basis[2:]
 
 
-def inner_knots(x: Floats, count: int) -> Floats:
-    """At evenly spaced quantiles."""
-    return np.quantile(x, np.linspace(0, 1, count + 2)[1:-1])
+def inner_knots(values: Weighted, count: int) -> Floats:
+    """At evenly spaced quantiles, which interpolate as R's do by default."""
+    if not count:
+        return np.empty(0)
+    ordered = Ordered(values.map(lambda piece: (piece[0], piece[1:])))
+    place = np.linspace(0, 1, count + 2)[1:-1] * (ordered.totals[0] - 1)
+    rank, part = np.divmod(place, 1)
+    low, high = ordered.reaching(np.r_[rank, rank + 1], "right").reshape(2, -1)
+    return np.asarray(low + part * (high - low))
 
 
 def apply_b_spline(x: Floats, knots: Floats, degree: int) -> Floats:

@@ -7,11 +7,12 @@ A function that learns from the data, such as `scale`, is first rewritten by
 import functools
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..compute.jit import Floats
+from ..compute.jit import NO_FLOATS, Floats
+from ..compute.pieces import Pieces, Resident, summed
 from ..decisions.labels import position
 from ..errors import InputError, suggestion
 from . import bases
@@ -73,19 +74,37 @@ def learns(node: Node) -> bool:
 
 def learn(node: Node, columns: Columns, rows: int) -> Node:
     """The node with what `scale`, `poly` and the splines take from these rows."""
+    return learn_from(node, Resident([(columns, rows, NO_FLOATS)]))
+
+
+def learn_from(node: Node, pieces: Pieces[tuple[Columns, int, Floats]]) -> Node:
+    """As `learn`. A piece is columns, their length, and any weights as repeats."""
     if not learns(node):
         return node
     if node.kind != "call" or node.value not in _LEARNERS:
-        return replace(node, args=tuple(learn(a, columns, rows) for a in node.args))
+        return replace(node, args=tuple(learn_from(a, pieces) for a in node.args))
     options = arguments(node, "x", *_LEARNERS[str(node.value)])
-    inner = learn(options["x"], columns, rows)
-    x = numbers(inner, columns, rows)
-    x = x[np.isfinite(x)]  # the design reports the other rows
-    if not x.size or x.min() == x.max():
+    inner = learn_from(options["x"], pieces)
+
+    def finite(piece: tuple[Columns, int, Floats]) -> tuple[Floats, Floats]:
+        columns, rows, weight = piece
+        x = numbers(inner, columns, rows)
+        known = np.isfinite(x)  # the design reports the other rows
+        return x[known], weight[known] if weight.size else np.ones(known.sum())
+
+    values = pieces.map(finite)
+    extent = values.reduce(_Extent.of, _Extent.merge)
+    if not extent.low < extent.high:
         raise InputError(
             f'"{node.source}" needs values that vary, and "{inner.source}" is constant.'
         )
-    kind, state = _state(node, options, x)
+    if extent.weight <= 1:
+        raise InputError(
+            f'For "{node.source}" the weights count as repeated rows, and they add up '
+            f"to only {extent.weight:.3g}. Multiply them so that they add up to the "
+            "number of rows."
+        )
+    kind, state = _state(node, options, values, extent)
     lists = (
         Node("list", "", tuple(Node("number", float(v)) for v in part))
         for part in state
@@ -138,8 +157,26 @@ def arguments(call: Node, *parameters: str, required: bool = True) -> dict[str, 
     return found
 
 
+class _Extent(NamedTuple):
+    weight: float
+    sum: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, piece: tuple[Floats, Floats]) -> "_Extent":
+        x, w = piece
+        return cls(
+            w.sum(), (w * x).sum(), x.min(initial=np.inf), x.max(initial=-np.inf)
+        )
+
+    def merge(self, other: "_Extent") -> "_Extent":
+        low, high = min(self.low, other.low), max(self.high, other.high)
+        return _Extent(self.weight + other.weight, self.sum + other.sum, low, high)
+
+
 def _state(
-    node: Node, options: dict[str, Node], x: Floats
+    node: Node, options: dict[str, Node], values: bases.Weighted, extent: _Extent
 ) -> tuple[str, tuple[Any, ...]]:
     def whole(name: str, default: int, least: int = 1) -> int:
         given = options.get(name, Node("number", float(default)))
@@ -150,18 +187,23 @@ def _state(
             )
         return int(given.value)
 
-    if node.value in ("scale", "center"):
-        return "scale", ([x.mean(), x.std(ddof=1) if node.value == "scale" else 1],)
+    mean = extent.sum / extent.weight
+    if node.value == "center":
+        return "scale", ([mean, 1],)
+    if node.value == "scale":
+        squares = summed(values, lambda p: (p[1] * (p[0] - mean) ** 2).sum())
+        return "scale", ([mean, np.sqrt(squares / (extent.weight - 1))],)
     if node.value == "poly":
         degree = whole("degree", 1)
         if "raw" in options and _flag(options["raw"]):
             return "powers", (range(1, degree + 1),)
-        if (distinct := np.unique(x).size) <= degree:
+        few = values.reduce(lambda p: np.unique(p[0])[: degree + 1].copy(), np.union1d)
+        if (distinct := few.size) <= degree:
             raise InputError(
                 f'"{node.source}" needs more than {distinct} distinct values. Lower '
                 "the degree."
             )
-        return "poly", bases.learn_polynomial(x, degree)
+        return "poly", bases.learn_polynomial(values, extent.weight, mean, degree)
     degree = whole("degree", 3) if node.value == "bs" else 1
     if given := options.get("knots"):
         parts = given.args[:MOST_DEGREES] if given.kind == "list" else (given,)
@@ -171,12 +213,12 @@ def _state(
             )
         inner = np.sort([numbers(part, {}, 1)[0] for part in parts])
     else:
-        inner = bases.inner_knots(x, whole("df", degree, least=degree) - degree)
-    knots = np.r_[x.min(), inner, x.max()]
+        inner = bases.inner_knots(values, whole("df", degree, least=degree) - degree)
+    knots = np.r_[extent.low, inner, extent.high]
     if not (np.diff(knots) > 0).all():
         raise InputError(
             f'The knots of "{node.source}" must differ and lie inside the data\'s '
-            f"range, {x.min():g} to {x.max():g}. Lower df, or give other knots."
+            f"range, {extent.low:g} to {extent.high:g}. Lower df, or give other knots."
         )
     return str(node.value), (knots, [degree])
 
