@@ -18,7 +18,7 @@ MODELS = {
     ),
     "quantile": ("Sales ~ poly(Price, 2) + C(ShelveLoc, 'Medium')", {"quantile": 0.75}),
     "logistic": ("US ~ log1p(Advertising) + scale(Price) + Urban", {"loss": REFER}),
-    "indicator": ("ShelveLoc ~ Sales + Price", {}),
+    "indicator": ("ShelveLoc ~ Sales + Price + I(2 * Price)", {}),
     "lda": ("ShelveLoc ~ Sales + Price + US", {"prior": {"Bad": 0.5, "Good": 0.2}}),
     "qda": ("I(Sales > 8) ~ Price + bs(Age, 4)", {"sensitivity": 0.8}),
     "naive-bayes": ("US ~ Sales + ShelveLoc + C(Education)", {"smoothing": 1}),

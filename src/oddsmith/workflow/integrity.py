@@ -45,6 +45,7 @@ _SHAPES = {
         "shares": "KL",
     },
     "NeighboursFit": {"x": "np", "y": "n", "weight": "W", "scale": "p", "tried": "t2"},
+    "Aliases": {"aliased": "p", "relations": "aq", "noise": "a"},
     "Confusion": {"counts": "KA"},
 }
 _COMMON = {"counts": "K", "prior": "K", "shift": "p", "centres": "Kp"}
@@ -90,6 +91,10 @@ def check(record: Any) -> None:
         "the actions do not fit the loss",
     )
     _require(
+        not question.loss or all(len(row) == actions for row in question.loss.cells),
+        "the loss has the wrong shape",
+    )
+    _require(
         predictor.threshold is None or classes == actions == 2,
         "a threshold needs two classes",
     )
@@ -108,6 +113,8 @@ def check(record: Any) -> None:
             fit.levels.tolist() == levels and fit.shares.shape[1] == sum(levels),
             "the levels do not fit the design",
         )
+    if aliases := predictor.aliases:
+        _require(aliases.aliased.sum() == len(aliases.noise), "an alias is missing")
     if record.assessment:
         confusion = record.assessment.confusion
         _require(

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from ..compute.jit import Floats
 from ..decisions.labels import Label, text
 from ..tables.columns import Kind
@@ -40,6 +42,7 @@ class Question:
     demand: Demand | None
     weights: Node | None
     offset: Node | None
+    quantile: float = 0.5  # any but the median is judged by its check loss
 
     @property
     def class_names(self) -> list[str]:
@@ -56,3 +59,9 @@ class Question:
     @property
     def action_names(self) -> list[str]:
         return [text(label) for label in self.actions]
+
+    def losses(self, error: Floats) -> Floats:
+        """For a numeric target: the loss of predicting that much too high."""
+        if self.quantile != 0.5:
+            return np.asarray(error * ((error > 0) - self.quantile))
+        return np.abs(error) if self.absolute else error**2

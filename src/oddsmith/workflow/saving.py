@@ -4,7 +4,7 @@ import io
 import json
 import os
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 
 from ..errors import InputError
 from ..methods.outside import OutsideFit
+from ..methods.scattered import ScatteredFit
 from ..tables.writing import replacing
 from . import codec, integrity, summary
 from .assessment import Assessment
 from .explanation import Explanation
 from .predictor import Predictor
 
-FORMAT = 1
+FORMAT = 2
 MOST_BYTES = 8 << 30  # unpacked
 MOST_JSON_BYTES = 64 << 20
 _MANIFEST = "model.json"
@@ -44,6 +45,8 @@ def save(record: Record, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Record:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"The path is {path!r:.40}. Give the name of a model file.")
     try:
         with Path(path).expanduser().open("rb") as file:
             return _read(file, str(path))
@@ -68,6 +71,8 @@ def _write(record: Record, file: IO[bytes]) -> None:
             f"Cannot save {record.method}: a model file holds no code, so it can hold "
             "only oddsmith's own methods. Use od.BayesDecision, and pickle that."
         )
+    if isinstance(fit := record.predictor.fit, ScatteredFit):
+        record = replace(record, predictor=replace(record.predictor, fit=fit.whole()))
     arrays: list[NDArray[Any]] = []
     manifest = {"oddsmith_format": FORMAT, "model": codec.encode(record, arrays)}
     content = json.dumps(
@@ -95,11 +100,13 @@ def _read(file: IO[bytes], name: str) -> Record:
         with zipfile.ZipFile(file) as archive:
             _check_size(archive, packed)
             manifest = json.loads(archive.read(_MANIFEST))
-            if (version := manifest["oddsmith_format"]) != FORMAT:
+            if (version := manifest["oddsmith_format"]) not in (1, FORMAT):
                 raise _Refusal(
                     f"is in model format {version!r:.20}, and this release reads "
                     f"format {FORMAT}. Upgrade oddsmith to open it."
                 )
+            if version == 1:
+                _from_format_1(manifest["model"])
 
             def array(number: int) -> NDArray[Any]:
                 content = io.BytesIO(archive.read(f"{number}.npy"))
@@ -116,6 +123,13 @@ def _read(file: IO[bytes], name: str) -> Record:
             "Give a file that --save or Model.save wrote."
         ) from None
     return record
+
+
+def _from_format_1(record: dict[str, Any]) -> None:
+    """It lacks how aliased columns follow from the rest, so that goes unchecked."""
+    predictor = record["predictor"]
+    predictor["aliases"] = None
+    predictor["question"]["quantile"] = record["options"].get("quantile", 0.5)
 
 
 class _Refusal(Exception):
