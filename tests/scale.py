@@ -33,6 +33,17 @@ HARD = [
 ]
 
 
+# Comparisons, each of which splits or judges the rows in a way of its own.
+PLANS = {
+    "shuffled": ("late ~ x + zone + scale(z)", ["logistic", "knn"], CLASSES | {"k": 9}),
+    "repeated": ("kind ~ x + z", ["lda"], {"repeats": 2}),
+    "grouped": ("late ~ x + z", ["lda", "knn"], {"group": "w"}),
+    "timed": ("late ~ x + zone", ["lda"], {"time": "y", "sensitivity": 0.7}),
+    "median": ("y ~ ns(x, 2)", ["quantile"], {"loss": "absolute", "offset": "z / 2"}),
+    "rare": ("y ~ x + C(I(z > 3)) * zone", ["least-squares"], {"weights": "w"}),
+}
+
+
 def table():
     """Sorted by class, with gaps, and with a level and a spelling that come last."""
     rng = np.random.default_rng(0)
@@ -55,6 +66,15 @@ def table():
         "kind": np.array(["a", "b", "c"])[np.searchsorted([-1, 1], score)],
     }
     return pl.DataFrame(columns, nan_to_null=True)
+
+
+def everything_in(evaluation):
+    """Its metrics and its curves."""
+    found, question = [evaluation.to_dict()], evaluation.question
+    if question.classes:
+        first = question.classes[0]
+        found += [evaluation.by_class(), evaluation.calibration(first)]
+    return found
 
 
 def assert_close(found, expected, tolerance=1e-9):

@@ -1,14 +1,18 @@
 """Dask's arrays and frames, on a cluster of worker processes."""
 
+import gc
 import os
+import pickle
 
 import numpy as np
 import polars as pl
 import pytest
-from scale import FITS, HARD, assert_close, table
+from scale import FITS, HARD, PLANS, assert_close, table
 
 import oddsmith as od
+from oddsmith.compute import cluster
 from oddsmith.compute.cluster import Partitions
+from oddsmith.methods.scattered import ScatteredFit
 from oddsmith.tables import batches
 
 distributed = pytest.importorskip("distributed")
@@ -27,8 +31,8 @@ def client():
             dashboard_address=None,
             worker_dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
-        ) as cluster,
-        distributed.Client(cluster) as client,
+        ) as workers,
+        distributed.Client(workers) as client,
     ):
         yield client
 
@@ -68,18 +72,69 @@ def test_frames(method, frames):
     assert_close(model.evaluate(parts).to_dict(), model.evaluate(whole).to_dict())
 
 
+def test_text_is_kept_in_a_file_of_predictions(frames, tmp_path):
+    model, keep = od.fit("y ~ z", table()), ["id", "kind"]
+    model.write_predictions(frames[1], tmp_path / "out.parquet", keep=keep)
+    assert_close(
+        pl.read_parquet(tmp_path / "out.parquet"), model.predict(table(), keep=keep)
+    )
+    with pytest.raises(od.InputError, match="needs a Dask frame"):
+        model.predict(frames[1]["z"])
+
+
 @pytest.mark.parametrize(("formula", "method"), HARD[1:3])
 def test_hard_fits(formula, method, frames):
     expected, found = (od.fit(formula, data, method).to_dict() for data in frames)
     assert_close(found, expected, 1e-7)
 
 
-def test_compare(frames):
-    found, expected = (
-        od.compare("late ~ x + z", data, ["logistic", "qda"], folds=2).to_dict()
+@pytest.mark.parametrize("plan", ["shuffled", "timed"])
+def test_compare(plan, frames):
+    formula, methods, options = PLANS[plan]
+    expected, found = (
+        od.compare(formula, data, methods, folds=2, **options).to_dict()
         for data in frames
     )
     assert_close(found, expected, 1e-7)
+
+
+def test_rows_never_gather_on_the_client(monkeypatch):
+    rng = np.random.default_rng(0)
+    whole = pl.DataFrame(rng.normal(size=(40_000, 2)), ["u", "v"]).to_pandas()
+    whole["late"] = whole.u + rng.logistic(size=len(whole)) > 0
+    parts = dd.from_pandas(whole, npartitions=3).persist()
+    computed, sizes = cluster._computed, []
+
+    def measured(*arguments):
+        sizes.append(len(pickle.dumps(found := computed(*arguments))))
+        return found
+
+    monkeypatch.setattr(cluster, "_computed", measured)
+    formula = "late ~ u + ns(v, 2)"
+    str(od.fit(formula, parts, sensitivity=0.9).evaluate(parts))
+    assert od.fit("late ~ u + v", parts, "knn", k=3).evaluate(parts)["auc"] > 0.5
+    assert 0 < max(sizes) < len(whole)  # less than a byte a row
+
+
+def test_neighbours_choose_k_and_are_saved(frames, tmp_path):
+    options = {"weights": "w", "prior": {"a": 0.2, "b": 0.3}}
+    expected, model = (
+        od.fit("kind ~ x + z", data[data.z > 0.5], "knn", **options) for data in frames
+    )
+    assert isinstance(model._predictor.fit, ScatteredFit)
+    model.save(tmp_path / "m.oddsmith")
+    loaded = od.load(tmp_path / "m.oddsmith")
+    assert_close(loaded.to_dict(), expected.to_dict())
+    assert_close(loaded.predict(table()), expected.predict(table()))
+
+
+def test_k_is_chosen_on_the_same_sample():
+    x = np.random.default_rng(0).normal(size=(25_000, 2)).round(2)
+    expected, found = (
+        od.KNNRegressor(3).fit(data, x[:, 0])._fit.tuning_rows()
+        for data in (x, da.from_array(x, chunks=(9000, 2)))
+    )
+    np.testing.assert_array_equal(found, expected)
 
 
 @pytest.mark.parametrize(
@@ -135,9 +190,26 @@ def test_neighbours_are_exact_with_ties(model, weighted, arrays):
     x, weight = x if model.standardize else x.round(), weight if weighted else None
     ask = getattr(model, "predict_proba", model.predict)
     model.fit(x, y, weight)
-    expected = ask(x[::50])
+    expected, nearest = ask(x[::50]), model.kneighbors(x[::50])
     model.fit(da.from_array(x, chunks=(CHUNKS, 4)), y, weight)
     np.testing.assert_allclose(ask(x[::50]), expected, rtol=1e-9)
+    queries = da.from_array(x[::50], chunks=((0, 25, 35), 4))
+    found = da.compute(ask(queries), *model.kneighbors(queries))
+    for pair in zip(found, [expected, *nearest], strict=True):
+        np.testing.assert_allclose(*pair, rtol=1e-9)
+
+
+def test_neighbours_predict_lazily_and_outlive_their_estimator(arrays):
+    x, y, _ = arrays
+    parts = da.from_array(x, chunks=(1000, 4))
+    model = od.KNNClassifier("auto").fit(parts, y)
+    lazy, failing = (model.predict(data) for data in (parts, parts * np.nan))
+    assert not isinstance(pickle.loads(pickle.dumps(model))._fit, ScatteredFit)
+    del model
+    gc.collect()
+    np.testing.assert_array_equal(lazy, od.KNNClassifier("auto").fit(x, y).predict(x))
+    with pytest.raises(od.InputError, match="missing value"):
+        failing.compute()
 
 
 def test_a_bad_cell_is_named(arrays):
@@ -184,7 +256,7 @@ def test_a_killed_worker_changes_nothing(client, arrays, monkeypatch, tmp_path):
                 return work(piece)
             os._exit(1)
 
-        return reduce(self, die_once if len(passes) == 7 else work, merge)
+        return reduce(self, die_once if len(passes) == 5 else work, merge)
 
     monkeypatch.setattr(Partitions, "reduce", deadly)
     model = od.Logistic().fit(x, y)

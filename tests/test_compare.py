@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import mean_pinball_loss
 
 import oddsmith as od
 from oddsmith.workflow import trial
@@ -37,7 +38,9 @@ def splits(monkeypatch):
     def spy(training, entrants, rounds, known):
         u = training.cases.columns["u"]
         seen.extend(
-            (u[s.training_rows(len(u))], u[s.test]) for splits in rounds for s in splits
+            (u[s.training_rows(len(u))], u[s.test])
+            for splits in rounds
+            for s in splits.first()
         )
         return validate(training, entrants, rounds, known=known)
 
@@ -260,3 +263,18 @@ def test_the_constant_must_reach_a_required_rate_too(frame):
         'against always deciding "Yes"'
         in od.compare("line ~ u", frame, "lda", sensitivity=0.95).verdict
     )
+
+
+def test_another_quantile_is_ranked_by_its_check_loss(frame):
+    result = od.compare("number ~ u", frame, ["quantile"], quantile=0.9, test=frame)
+    predicted = result.best.predict(frame).prediction
+    constant = np.quantile(frame.number, 0.9, method="inverted_cdf")
+    expected = [
+        mean_pinball_loss(frame.number, p, alpha=0.9)
+        for p in (predicted, predicted * 0 + constant)
+    ]
+    assert result.table.loss.tolist() == pytest.approx(expected)
+    assert result.best.evaluate(frame)["loss"] == pytest.approx(expected[0])
+    assert "check loss of the 0.9 quantile" in str(result)
+    with pytest.raises(od.InputError, match="different quantiles"):
+        od.compare("number ~ u", frame, ["quantile", "knn"], quantile=0.9)

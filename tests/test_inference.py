@@ -329,3 +329,12 @@ def test_a_column_that_varies_only_by_rounding_is_constant(frame):
         od.fit(f, noisy, "knn", k=5).predict(noisy) for f in ("two ~ u + w", "two ~ u")
     )
     pd.testing.assert_frame_equal(with_it, without)
+
+
+def test_an_infinite_slope_is_explained():
+    rng = np.random.default_rng(0)
+    data = {"x": np.arange(60.0), "z": rng.random(60), "y": rng.random(60) > 0.5}
+    model = od.fit("y ~ sqrt(x) + z", data)
+    with pytest.warns(od.OddsmithWarning, match='"x" has no marginal effect'):
+        effects = model.marginal_effects()
+    assert np.isnan(effects["estimate"].to_numpy()).tolist() == [True, False]

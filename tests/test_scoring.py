@@ -301,3 +301,25 @@ def test_one_typo_does_not_overrule_the_training_mark(text):
     found = scores(fitted, saved(text))
     assert "decimals or thousands" in found[0]
     assert all(isinstance(problem, str) for problem in found)
+
+
+def test_nothing_to_keep_and_nothing_to_load():
+    data = {"x": [1.0, 2, 3, 4], "y": [1.0, 3, 2, 5]}
+    model = od.fit("y ~ x", data)
+    assert model.predict(data, keep=None).columns == ["prediction", "problem"]
+    with pytest.raises(od.InputError, match="keep is 3"):
+        model.predict(data, keep=3)
+    with pytest.raises(od.InputError, match="name of a model file"):
+        od.load(None)
+
+
+def test_rows_without_the_weights_count_once():
+    data = {"x": np.arange(4.0), "y": np.array([1.0, 3, 2, 5])}
+    model = od.fit("y ~ x", data | {"w": [1, 2, 3, 4]}, weights="w")
+    with pytest.warns(od.OddsmithWarning, match='no column "w" of weights'):
+        found = model.evaluate(data)
+    error = model.predict(data)["prediction"].to_numpy() - data["y"]
+    assert found["loss"] == pytest.approx(np.mean(error**2))
+    assert "counts once" in found.notes[0]
+    with pytest.raises(od.InputError, match='no column "x"'):
+        model.evaluate({"y": data["y"]})

@@ -11,12 +11,13 @@ import warnings
 import numpy as np
 import polars as pl
 import pytest
-from scale import FITS, HARD, assert_close, table
+from scale import FITS, HARD, PLANS, assert_close, everything_in, table
 
 import oddsmith as od
+from oddsmith.compute import ordered
 from oddsmith.present import progress
 from oddsmith.tables import batches, vocabulary
-from oddsmith.workflow import batched
+from oddsmith.workflow import evaluation, folds
 
 pytestmark = pytest.mark.filterwarnings("ignore::oddsmith.OddsmithWarning")
 
@@ -31,6 +32,8 @@ def streamed(monkeypatch):
             patch.setenv("ODDSMITH_STREAM_MB", "0")
             patch.setattr(batches, "PIECE_BYTES", size)
             patch.setattr(batches, "_COPIES", 1e12)
+            patch.setattr(ordered, "BAND", 2048)
+            patch.setattr(ordered, "STRIDE", 16)
             yield patch
 
     return within
@@ -70,7 +73,7 @@ def test_fit_predict_and_evaluate(method, name, files, streamed):
     def results():
         model = od.fit(formula, data, method, **options)
         predictions = model.predict(data, keep="id")
-        return [model.to_dict(), predictions, model.evaluate(data).to_dict()]
+        return [model.to_dict(), predictions, everything_in(model.evaluate(data))]
 
     expected = outcome(results)
     assert isinstance(expected, list), expected
@@ -160,16 +163,63 @@ def test_what_needs_the_rows_again(files, streamed, tmp_path):
         assert_close(results(), expected, 1e-7)
 
 
-@pytest.mark.parametrize("plan", [{}, {"group": "w"}, {"time": "y"}])
+@pytest.mark.parametrize("plan", [*PLANS, "tested"])
 def test_compare_uses_the_same_folds(plan, files, streamed):
+    path = files / "part*.csv"
+    formula, methods, options = PLANS.get(plan, ("late ~ x", ["lda"], {"test": path}))
+
     def result():
-        formula = "late ~ x + scale(z)"
-        return od.compare(formula, files / "all.csv", folds=3, k=9, **plan).to_dict()
+        found = od.compare(formula, path, methods, folds=3, **options)
+        return [found.to_dict(), everything_in(found.evaluations[methods[0]])]
 
     expected = result()
-    with streamed(150_000) as patch:
-        patch.setattr(batched, "MOST_TAKEN", 10)
+    with streamed(150_000):
         assert_close(result(), expected, 1e-7)
+
+
+def test_many_rows_are_dealt_alike_wherever_they_are_cut(files, streamed, monkeypatch):
+    def result():
+        return od.compare("kind ~ z", files / "all.csv", ["lda"], folds=4).to_dict()
+
+    shuffled = result()
+    monkeypatch.setattr(folds, "MOST_SHUFFLED", 10)
+    expected = result()
+    assert expected["table"] != shuffled["table"]
+    with streamed():
+        assert_close(result(), expected)
+
+
+@pytest.mark.parametrize("formula", ["late ~ z", "late ~ zone + C(w)"])
+def test_curves_are_exact_with_ties_and_without(formula, files, streamed):
+    model = od.fit(formula, table(), weights="w + 0.3", loss={"Yes": "4 + z^2"})
+
+    def curves():
+        found = model.evaluate(files / "all.parquet")
+        roc = found.roc()
+        return [roc.auc, roc.curve, roc.precision_recall, found.thresholds()]
+
+    expected = curves()
+    with streamed():
+        assert_close(curves(), expected)
+    data = table()
+    plain = od.roc(data["late"], model.predict(data)["p_Yes"], weights=data["w"] + 0.3)
+    assert_close([plain.auc, plain.curve, plain.precision_recall], expected[:3])
+
+
+def test_a_plot_draws_fewer_points_of_the_same_curves(monkeypatch):
+    whole = od.fit("late ~ z", table()).evaluate(table())
+    monkeypatch.setattr(evaluation, "_MOST_DRAWN", 100)
+    drawn = whole._to_draw()
+    assert drawn.roc().average_precision == whole.roc().average_precision
+    for curve in (lambda e: e.roc().curve, lambda e: e.thresholds()):
+        few = curve(drawn)
+        assert 90 < few.height < 110
+        assert_close(
+            few,
+            curve(whole)
+            .join(few, "threshold", "semi")
+            .sort("threshold", descending=few["threshold"][0] > few["threshold"][1]),
+        )
 
 
 LINES = [f"{i % 7}.5,{i % 11},{'ab'[i % 2]}" for i in range(400)]
@@ -275,22 +325,55 @@ def test_a_full_disk(files, streamed):
             od.fit("y ~ z", files / "all.csv")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="limits the size of files")
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet", "out.arrow"])
+def test_no_room_for_the_output(name, files, streamed, tmp_path):
+    import resource
+
+    model = od.fit("y ~ z", table())
+    model.predict(table())  # a kernel's cache is written before the limit holds
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with streamed(), pytest.raises(od.InputError, match="Free some space"):
+        try:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, usual[1]))
+            model.write_predictions(files / "all.csv", tmp_path / name)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert not any(tmp_path.iterdir())
+
+
 def test_what_cannot_stream_says_so(files, streamed):
     with streamed() as patch:
         patch.setenv("ODDSMITH_MEMORY_MB", "0")
-        assert "Confusion" in str(od.fit("late ~ x", files / "all.csv"))
+        patch.setattr(folds, "MOST_SHUFFLED", 10)
+        model = od.fit("late ~ bs(x, 4) + scale(z)", files / "all.csv", sensitivity=0.9)
+        assert model.evaluate(files / "all.csv")["auc"] > 0.5
+        assert od.compare("late ~ x", files / "all.csv", ["qda"], folds=2).verdict
         with pytest.raises(od.InputError, match="needs all 5,100 rows at once"):
             od.fit("late ~ x", files / "all.csv", "knn")
 
 
-def test_memory_does_not_grow_with_the_rows(streamed):
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda formula, data: od.fit(formula, data, "lda"),
+        lambda formula, data: od.compare(formula, data, ["lda"], folds=2).evaluations[
+            "lda"
+        ],
+    ],
+    ids=["fit", "compare and evaluate"],
+)
+def test_memory_does_not_grow_with_the_rows(work, streamed):
     rng, peaks = np.random.default_rng(0), []
-    for rows in (40_000, 40_000, 400_000):
+    for rows in (5_000, 30_000, 300_000):
         data = pl.DataFrame(rng.normal(size=(rows, 5)), list("vwxyz")).lazy()
         with streamed(400_000) as patch:
             patch.setenv("ODDSMITH_NUM_THREADS", "1")  # or timing decides what overlaps
+            patch.setattr(folds, "MOST_SHUFFLED", 10)
+            patch.setattr(ordered, "BAND", 16_384)
+            patch.setattr(ordered, "STRIDE", 64)
             tracemalloc.start()
-            str(od.fit("I(y > 0) ~ v + w + x + z", data, "lda"))
+            str(work("I(y > 0) ~ v + w + x + scale(z)", data))
             peaks.append(tracemalloc.get_traced_memory()[1])
             tracemalloc.stop()
     assert peaks[2] < 1.5 * peaks[1]  # the first run loads the kernels

@@ -45,10 +45,16 @@ def shares(prior: Mapping[Any, float], classes: Sequence[Any]) -> Floats:
     return np.asarray(out / out.sum())
 
 
-def reweighted(truth: Ints, weight: Floats, prior: Floats | None) -> Floats:
-    """Row weights under which the classes have the prior's shares. The total stays."""
+def reweighted(
+    truth: Ints, weight: Floats, prior: Floats | None, totals: Floats | None = None
+) -> Floats:
+    """Row weights under which the classes have the prior's shares. The total stays.
+
+    `totals` is each class's weight, where these rows are only some of them.
+    """
     weight = weight if weight.size else np.ones(len(truth))
     if prior is None:
         return weight
-    totals = np.bincount(truth, weight, len(prior))
-    return np.asarray(weight * weight.sum() * prior[truth] / totals[truth])
+    if totals is None:
+        totals = np.bincount(truth, weight, len(prior)).astype(float)
+    return np.asarray(weight * totals.sum() * prior[truth] / totals[truth])

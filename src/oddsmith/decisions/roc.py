@@ -4,14 +4,17 @@ A higher score means the positive class, ties count half, and nothing is ever
 flipped. Weights are repeated rows.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..compute import threads
 from ..compute.jit import NO_FLOATS, Bools, Floats
+from ..compute.ordered import Band, Ordered
 from ..compute.ranks import placement_moments
 from ..compute.sorting import sort
+from .intervals import quantile
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -64,20 +67,51 @@ def split(
 
 def area(negative: Scores, positive: Scores) -> tuple[float, float]:
     """The area and its variance, which is NaN for a class of one row."""
-    means, variance = [], 0.0
-    for own, other in ((positive, negative), (negative, positive)):
+    moments = []
+    for own, other in ((negative, positive), (positive, negative)):
         # A small input is not worth the kernel's compilation.
         if own.weight.size or own.values.size + other.values.size < 1 << 17:
-            centred = other.placements(own.values) - 0.5
-            weighted = centred * own.weight if own.weight.size else centred
-            linear, square = weighted.sum(), (weighted * centred).sum()
+            moments.append(_moments(other.placements(own.values), own.weight))
         else:
             linear, square = placement_moments(own.values, other.values)
-            linear, square = linear / other.total, square / other.total**2
-        n = own.total
-        means.append(linear / n + 0.5)
-        variance += max(square - linear**2 / n, 0) / (n * (n - 1)) if n > 1 else np.nan
-    return float(means[0]), float(variance)
+            moments.append((linear / other.total, square / other.total**2))
+    return _area(moments, (negative.total, positive.total))
+
+
+def measures(scores: Ordered, prior: float | None) -> tuple[float, float, float]:
+    """`area` and the average precision, a band of the scores at a time.
+
+    The amounts are the negative rows' weights and the positive rows'.
+    """
+    totals = scores.totals[:, None]
+
+    def of_band(band: Band) -> tuple[list[tuple[float, float]], float]:
+        below = band.through - band.sums
+        placements = (below + band.sums / 2) / totals
+        moments = [_moments(placements[1 - k], band.sums[k]) for k in (0, 1)]
+        called = np.maximum(totals - below, band.sums)  # whatever the rounding
+        return moments, float(precision(called, scores.totals, prior) @ band.sums[1])
+
+    moments, precisions = zip(*scores.scan(of_band), strict=True)
+    average = sum(precisions) / float(scores.totals[1])
+    return *_area(np.sum(moments, axis=0).tolist(), scores.totals.tolist()), average
+
+
+def _moments(placements: Floats, weight: Floats) -> tuple[float, float]:
+    centred = placements - 0.5
+    weighted = centred * weight if weight.size else centred
+    return weighted.sum(), (weighted * centred).sum()
+
+
+def _area(
+    moments: Sequence[Sequence[float]], totals: Sequence[float]
+) -> tuple[float, float]:
+    """From each class's `_moments` among the other, the negative class's first."""
+    variance = sum(
+        max(square - linear**2 / n, 0) / (n * (n - 1)) if n > 1 else np.nan
+        for (linear, square), n in zip(moments, totals, strict=True)
+    )
+    return float(moments[1][0] / totals[1] + 0.5), float(variance)
 
 
 def curve(negative: Scores, positive: Scores) -> tuple[Floats, Floats, Floats]:
@@ -109,8 +143,16 @@ def difference(
     return means[0], variance
 
 
-def precision_recall(false: Floats, true: Floats) -> tuple[Floats, Floats, float]:
-    """From `curve`, less its first point: precision, recall and average precision."""
-    called = (true + false)[1:]
-    precision = np.divide(true[1:], called, out=np.ones(len(called)), where=called > 0)
-    return precision, true[1:] / true[-1], float(precision @ np.diff(true) / true[-1])
+def precision(called: Floats, totals: Floats, prior: float | None) -> Floats:
+    """From the negative and positive weight called positive, (2, n), and in all."""
+    if prior is not None:
+        called = called * (np.array([1 - prior, prior]) / totals)[:, None]
+    both = called.sum(axis=0)
+    return np.asarray(
+        np.divide(called[1], both, out=np.ones(len(both)), where=both > 0)
+    )
+
+
+def interval(area: float, variance: float, level: float) -> tuple[float, float]:
+    half = quantile(level) * variance**0.5
+    return float(np.maximum(area - half, 0)), float(np.minimum(area + half, 1))

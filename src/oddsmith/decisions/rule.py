@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..compute.jit import Floats, Ints
+from ..compute.ordered import Ordered
+from ..compute.pieces import Pieces
 
 # Expected losses this close are tied: 4 × 0.2 and 0.8 differ only by rounding.
 _TIE = 1e-12
@@ -58,7 +60,7 @@ def preference(truth: Ints, weight: Floats, cost: Floats) -> Ints:
 
 def incurred(truth: Ints, action: Ints, cost: Floats) -> Floats:
     """What each row's action cost, given its true class."""
-    rows = np.arange(len(truth)) if cost.shape[2] > 1 else 0
+    rows = 0 if cost.shape[2] == 1 else np.arange(len(truth))
     return np.asarray(cost[truth, action, rows])
 
 
@@ -78,42 +80,41 @@ def regions(cost: Floats, positive: int) -> list[Region]:
         low, action = float(crossing[first]), int(better[first])
 
 
-def threshold_for(score: Floats, weight: Floats, share: float, *, above: bool) -> float:
+def threshold_for(
+    pieces: Pieces[tuple[Floats, Floats]], share: float, *, above: bool
+) -> float:
     """A threshold with at least `share` of the weight above it, or else at or below.
 
     It lies as far as it can in the other direction, so that the other class
-    suffers least.
+    suffers least. Each piece holds scores and their weights.
     """
-    order = np.argsort(-score if above else score)
-    reached = np.cumsum(weight[order])
-    edge = score[order[np.searchsorted(reached, share * reached[-1] * (1 - _TIE))]]
+    sign = -1 if above else 1
+    edge = sign * Ordered(pieces.map(lambda p: (sign * p[0], p[1:]))).quantile(share)
     return float(np.nextafter(edge, -1) if above else edge)
 
 
-def by_threshold(
-    truth: Ints, score: Floats, weight: Floats, cost: Floats, positive: int
-) -> dict[str, Floats]:
-    """For two classes: what calling positive above each distinct score would bring.
-
-    The actions of `cost` are the classes, in their order.
-    """
-    thresholds, which = np.unique(score, return_inverse=True)
-    is_positive = truth == positive
-
-    def above(values: Floats) -> Floats:
-        sums = np.bincount(which, values * weight, len(thresholds))
-        return np.append(np.cumsum(sums[:0:-1], dtype=float)[::-1], 0.0)
-
+def threshold_amounts(
+    truth: Ints, weight: Floats, cost: Floats, positive: int
+) -> list[Floats]:
+    """What `by_threshold` needs summed. The actions of `cost` are the two classes."""
     call, deny = (
         incurred(truth, np.full(len(truth), a), cost) for a in (positive, 1 - positive)
     )
-    total, positives = weight.sum(), weight @ is_positive
-    found, alarms = above(is_positive * 1.0), above(~is_positive * 1.0)
+    return [weight * own for own in (truth == positive, truth != positive, call, deny)]
+
+
+def by_threshold(scores: Ordered, most: int | None) -> dict[str, Floats]:
+    """What calling positive above each distinct score, or `most`, would bring."""
+    thresholds, sums = scores.table(most, highest=True)
+    above = np.pad(np.cumsum(sums[:, :0:-1], axis=1)[:, ::-1], [(0, 0), (0, 1)])
+    found, alarms, called, spared = above
+    positives, negatives, _, denied = scores.totals
+    total = positives + negatives
     with np.errstate(divide="ignore", invalid="ignore"):
         return {
             "threshold": thresholds,
-            "loss": (weight @ deny + above(call - deny)) / total,
+            "loss": (denied - spared + called) / total,
             "error_rate": (positives - found + alarms) / total,
-            "false_positive_rate": alarms / (total - positives),
+            "false_positive_rate": alarms / negatives,
             "false_negative_rate": 1 - found / positives,
         }

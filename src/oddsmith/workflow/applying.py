@@ -3,14 +3,14 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
 
 from ..compute import cluster
-from ..compute.pieces import Pieces
-from ..errors import InputError, NeedsWholeTable, warn
+from ..compute.pieces import Pieces, Resident
+from ..errors import AbsentColumn, InputError, NeedsWholeTable, warn
 from ..present.progress import Passes
 from ..tables import batches, vocabulary, writing
 from ..tables.design import Design, Factor
@@ -19,18 +19,17 @@ from ..tables.layout import Selection
 from ..tables.reading import read
 from ..tables.table import ReadOptions, Table
 from . import scoring, summary
-from .batched import joined, require_rows
+from .aliases import Aliases
+from .batched import outcomes, require_rows
 from .cases import Cases
 from .evaluation import Evaluation
 from .frames import Frame
 from .intake import Intake, Tally, of_table, selection_for, take_in
-from .predictor import Predictions, Predictor
+from .predictor import Judged, Predictor
 from .question import Question
 
 T = TypeVar("T")
 Path = str | os.PathLike[str]
-
-_FOR_METRICS = 16  # numbers a row, beside its predictions
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -42,6 +41,7 @@ class Reading:
     options: ReadOptions | None
     labelled: bool = False
     keep: Sequence[str] = ()
+    aliases: Aliases | None = None
 
     @property
     def selection(self) -> Selection:
@@ -65,7 +65,7 @@ class Reading:
         )
 
     def whole(self, data: Any) -> Intake:
-        return take_in(
+        intake = take_in(
             data,
             self.question,
             self.design,
@@ -73,13 +73,30 @@ class Reading:
             keep=self.keep,
             options=self.options,
         )
+        return self._estimable(intake)
 
     def _piece(self, table: Table) -> Intake:
         used = selection_for(self.question, self.design, self.labelled, ()).wanted
         for name in used if table.rows else ():
             variable = self.question.variables[name]
             vocabulary.require_plain(table, name, variable.kind, variable.decimal)
-        return of_table(table, self.question, self.design, labelled=self.labelled)
+        intake = of_table(table, self.question, self.design, labelled=self.labelled)
+        return self._estimable(intake)
+
+    def _estimable(self, intake: Intake) -> Intake:
+        if self.aliases is None or not intake.cases.count:
+            return intake
+        for column, rows in self.aliases.broken(intake.cases.matrix(self.design)):
+            if rows.any():
+                intake.problems.add(
+                    intake.good[rows],
+                    f'"{self.design.column_names[column]}" is aliased, and does not '
+                    "follow from the other columns as it did in the training data",
+                )
+        good = np.flatnonzero(intake.problems.code[intake.good] == 0)
+        if len(good) == intake.cases.count:
+            return intake
+        return replace(intake, good=intake.good[good], cases=intake.cases.take(good))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -121,7 +138,7 @@ def predict(
     score: Callable[[Cases], scoring.Columns], reading: Reading, data: Any, strict: bool
 ) -> Frame:
     """For a Dask frame, another that is not yet computed."""
-    if cluster.is_dask(data) and hasattr(data, "columns"):
+    if cluster.is_frame(data):
         return _lazily(score, reading, data, strict)
 
     def in_pieces(intakes: Pieces[Intake]) -> Frame:
@@ -158,67 +175,69 @@ def write(
     reading.by_size(data, whole, in_pieces)
 
 
-class _Judged(NamedTuple):
-    cases: Cases
-    predictions: Predictions
-    tally: Tally
+class Labelled(NamedTuple, Generic[T]):
+    pieces: Pieces[T]
+    origin: str
+    notes: list[str]
+    pandas: bool
+
+
+def labelled(reading: Reading, data: Any, keep: Callable[[Cases], T]) -> Labelled[T]:
+    """What to `keep` of each piece of a table that has the truth. It is read once."""
+
+    def whole(intake: Intake) -> Labelled[T]:
+        notes, table = intake.require_rows(), intake.table
+        pieces = Resident([keep(intake.cases)])
+        return Labelled(pieces, table.origin, notes, table.index is not None)
+
+    def in_pieces(intakes: Pieces[Intake]) -> Labelled[T]:
+        kept = intakes.map(lambda own: (keep(own.cases), own.tally())).kept()
+        tally = kept.reduce(lambda own: own[1], Tally.merge)
+        origin = os.fspath(data) if isinstance(data, str | os.PathLike) else "the data"
+        for note in tally.all_notes():
+            warn(note)
+        notes = tally.require_rows(origin)
+        return Labelled(kept.map(lambda own: own[0]), origin, notes, False)
+
+    try:
+        return reading.by_size(data, whole, in_pieces)
+    except AbsentColumn as error:
+        weights = reading.question.weights
+        if not (weights and error.name in weights.columns and batches.rereads(data)):
+            raise
+        note = f'There is no column "{error.name}" of weights, so each row counts once.'
+    question = replace(reading.question, weights=None)
+    found = labelled(replace(reading, question=question), data, keep)
+    warn(note)
+    return found._replace(notes=[note, *found.notes])
 
 
 def evaluate(
     predictor: Predictor, data: Any, options: ReadOptions | None
 ) -> Evaluation:
-    """Exact ranks need every row's truth and prediction, but none of its columns."""
-    question = predictor.question
-
-    def concluded(
-        cases: Cases,
-        predictions: Predictions,
-        origin: str,
-        notes: list[str],
-        pandas: bool,
-    ) -> Evaluation:
-        if not np.isfinite(predictions.values).all():
+    def judged(cases: Cases) -> Judged:
+        if not np.isfinite((made := predictor.predict(cases)).values).all():
             raise InputError(
                 "Some rows have values too large to score. Find them with predict."
             )
-        sampling = cases.sampling(question, repeats=summary.repeats_rows(predictor.fit))
-        return Evaluation(
-            question,
-            cases,
-            predictions,
-            sampling,
-            basis=f"on {origin}",
-            notes=notes,
-            pandas=pandas,
-        )
+        return outcomes(cases), made
 
-    def whole(intake: Intake) -> Evaluation:
-        notes, table = intake.require_rows(), intake.table
-        predictions = predictor.predict(intake.cases)
-        return concluded(
-            intake.cases, predictions, table.origin, notes, table.index is not None
-        )
-
-    def judge(intake: Intake) -> _Judged:
-        cases = intake.cases
-        return _Judged(cases.outcomes(), predictor.predict(cases), intake.tally())
-
-    def in_pieces(intakes: Pieces[Intake]) -> Evaluation:
-        parts, tally = [], Tally()
-        for part in intakes.map(judge):
-            tally = tally.merge(part.tally)
-            require_rows(tally.rows, _FOR_METRICS + 4 * len(question.classes))
-            parts += [part] * (part.cases.count > 0)
-        origin = os.fspath(data) if isinstance(data, str | os.PathLike) else "the data"
-        for note in tally.all_notes():
-            warn(note)
-        notes = tally.require_rows(origin)
-        cases = joined([part.cases for part in parts])
-        predictions = Predictions.joined([part.predictions for part in parts])
-        return concluded(cases, predictions, origin, notes, False)
-
-    reading = Reading(question, predictor.design, options, labelled=True)
-    return reading.by_size(data, whole, in_pieces)
+    reading = Reading(
+        predictor.question,
+        predictor.design,
+        options,
+        labelled=True,
+        aliases=predictor.aliases,
+    )
+    found = labelled(reading, data, judged)
+    return Evaluation(
+        predictor.question,
+        found.pieces,
+        repeats=summary.repeats_rows(predictor.fit),
+        basis=f"on {found.origin}",
+        notes=found.notes,
+        pandas=found.pandas,
+    )
 
 
 def _whole(
@@ -234,7 +253,11 @@ def _scored(
 ) -> Pieces[tuple[pl.DataFrame, Tally]]:
     def of_piece(intake: Intake) -> tuple[pl.DataFrame, Tally]:
         frame = scoring.spread(score(intake.cases), intake, reading.keep)
-        return scoring.with_kept(frame, intake, reading.keep), intake.tally()
+        frame = scoring.with_kept(frame, intake, reading.keep)
+        if intake.table.index is not None:  # pandas' text is coded anew in each piece
+            text = pl.selectors.enum() | pl.selectors.by_dtype(pl.Null)
+            frame = frame.with_columns(text.cast(pl.String))
+        return frame, intake.tally()
 
     return intakes.map(of_piece)
 

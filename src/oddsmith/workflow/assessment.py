@@ -1,20 +1,20 @@
 """How a set of predictions fared against the truth, in brief. Saved with a model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..compute.jit import Floats
+from ..compute.pieces import Pieces, summed
 from ..decisions.confusion import count_pairs
 from ..decisions.prior import reweighted
-from ..methods.neighbours import NeighboursFit
+from ..methods.neighbours import MOST_TUNING_ROWS, NeighboursFit
 from ..present import decisions as shown
 from ..present.document import Block, Heading, say
 from ..present.numbers import number
-from .batched import Batches
 from .cases import Cases
 from .confusion import Confusion
-from .predictor import Predictions, Predictor
+from .predictor import Judged, Predictor
 from .question import Question
 
 
@@ -25,24 +25,39 @@ class Assessment:
     confusion: Confusion
 
     @classmethod
-    def of(
-        cls, question: Question, cases: Cases, predictions: Predictions, basis: str
-    ) -> "Assessment":
-        loss = cases.sampling(question).mean(predictions.losses(question, cases))
-        return cls(basis, loss, confusion_of(question, cases, predictions))
+    def of(cls, question: Question, judged: Pieces[Judged], basis: str) -> "Assessment":
+        """In one pass."""
+        classes, actions = question.classes, question.actions
+        sides = range(len(classes)), range(len(actions))
+
+        def of_piece(piece: Judged) -> Floats:
+            cases, made = piece
+            losses = made.losses(question, cases) * reweighted(
+                cases.y, cases.weight, None
+            )
+            counts = count_pairs(cases.y, made.action, *sides, cases.weight)
+            return np.column_stack([counts, np.bincount(cases.y, losses, len(classes))])
+
+        sums = summed(judged, of_piece)
+        counts, losses = sums[:, :-1].copy(), sums[:, -1]
+        loss = (
+            losses.sum() / counts.sum()
+            if question.prior is None
+            else question.prior @ (losses / counts.sum(axis=1))
+        )
+        positive = None if question.positive is None else classes[question.positive]
+        confusion = Confusion(classes, actions, counts, positive, question.prior)
+        return cls(basis, float(loss), confusion)
 
     @classmethod
     def on_training(cls, predictor: Predictor, cases: Cases) -> "Assessment":
         basis = "on the training rows"
-        if isinstance(cases, Batches) and not isinstance(predictor.fit, NeighboursFit):
-            return cls(basis, *_by_pieces(predictor, cases))
-        seen, predictions = predictor.on_training(cases)
         if isinstance(predictor.fit, NeighboursFit):
-            sample = (
-                f" of a sample of {seen.count:,}" if seen.count < cases.count else ""
+            some = cases.count > MOST_TUNING_ROWS
+            basis = (
+                "leaving out each row" + f" of a sample of {MOST_TUNING_ROWS:,}" * some
             )
-            basis = f"leaving out each row{sample}"
-        return cls.of(predictor.question, seen, predictions, basis)
+        return cls.of(predictor.question, predictor.on_training(cases), basis)
 
     def blocks(self, question: Question) -> list[Block]:
         rates = self.confusion.estimates()
@@ -59,36 +74,3 @@ class Assessment:
                 else "",
             ),
         ]
-
-
-def _by_pieces(predictor: Predictor, batches: Batches) -> tuple[float, Confusion]:
-    question, classes = predictor.question, len(predictor.question.classes)
-
-    def of_piece(cases: Cases) -> tuple[Floats, Confusion]:
-        predictions = predictor.predict(cases)
-        losses = predictions.losses(question, cases) * reweighted(
-            cases.y, cases.weight, None
-        )
-        totals = np.bincount(cases.y, losses, classes).astype(float)
-        return totals, confusion_of(question, cases, predictions)
-
-    losses, confusions = zip(*batches.each(of_piece), strict=True)
-    confusion = replace(confusions[0], counts=sum(c.counts for c in confusions))
-    totals = confusion.counts.sum(axis=1)
-    shares = totals / totals.sum() if question.prior is None else question.prior
-    return float(shares @ (sum(losses) / totals)), confusion
-
-
-def confusion_of(
-    question: Question, cases: Cases, predictions: Predictions, pandas: bool = False
-) -> Confusion:
-    classes, actions = question.classes, question.actions
-    counts = count_pairs(
-        cases.y,
-        predictions.action,
-        range(len(classes)),
-        range(len(actions)),
-        cases.weight,
-    )
-    positive = None if question.positive is None else classes[question.positive]
-    return Confusion(classes, actions, counts, positive, question.prior, pandas)

@@ -1,7 +1,8 @@
 """Cases that lie in pieces, on disk or on a cluster.
 
-Fitting and predicting go piece by piece. Anything else that is asked of them is
-gathered into memory, and only that much, after checking that there is room.
+Fitting, predicting and judging go piece by piece, and cases in memory are one piece.
+Anything else that is asked of them is gathered into memory, and only that much,
+after checking that there is room.
 """
 
 import functools
@@ -10,39 +11,45 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..compute import memory, threads
 from ..compute.blocks import Matrix, Rows, Source
 from ..compute.jit import NO_FLOATS, Floats, Ints
-from ..compute.pieces import Pieced, Pieces, each
+from ..compute.pieces import Pieced, Pieces, Resident, class_totals, each
+from ..decisions import rule
+from ..decisions.prior import reweighted
 from ..tables.columns import Labels, Values
 from ..tables.combinations import cell_codes
 from ..tables.design import Design, DesignMatrix
 from .cases import Cases
+from .question import Question
 
 S = TypeVar("S")
 
-MOST_TAKEN = 200_000  # rows that `take` brings into memory
-_OUTCOMES = ("y", "weight", "offset", "cost")
+_OUTCOMES = ("y", "weight", "offset", "cost", "groups")
 
 
 class Batches(Cases):
-    pieces: Pieces[Cases]  # some may be empty
-    sizes: Ints
+    pieces: Pieces[Cases]  # those of a subset may be empty
+    totals: Floats  # (pieces, 2, K): the `class_totals` of each
     sample: Cases
 
-    def __init__(self, pieces: Pieces[Cases], sizes: Ints, sample: Cases) -> None:
-        self._set(pieces=pieces, sizes=sizes, sample=sample, count=int(sizes.sum()))
-        self._set(columns=_Columns(pieces, sample, self.count))
-        self._set(rounding=sample.rounding, groups=None, _matrices={})
+    def __init__(self, pieces: Pieces[Cases], totals: Floats, sample: Cases) -> None:
+        count = int(totals[:, 0].sum())
+        self._set(pieces=pieces, totals=totals, sample=sample, count=count)
+        self._set(columns=_Columns(pieces, sample, count))
+        self._set(rounding=sample.rounding, _matrices={})
+        if sample.groups is None:
+            self._set(groups=None)
 
     def __getattr__(self, name: str) -> Any:
-        """The truth, weights, offsets and costs are gathered when first used."""
+        """The truth, weights, offsets, costs and groups are gathered on first use."""
         if name not in _OUTCOMES:
             raise AttributeError(name)
         classes, actions, rows = self.sample.cost.shape
         require_rows(self.count, 8 + 2 * classes * actions * (rows > 1))
-        whole = joined(self.each(lambda c: c.outcomes().take(np.arange(c.count))))
+        whole = joined(self.each(lambda c: outcomes(c).take(np.arange(c.count))))
         self._set(**{name: getattr(whole, name) for name in _OUTCOMES})
         return getattr(whole, name)
 
@@ -54,7 +61,8 @@ class Batches(Cases):
 
     def source(self, design: Design) -> Source:
         rows = self.pieces.map(lambda cases: _by_blocks(cases, design))
-        return Pieced(rows, self.count, _by_blocks(self.sample, design))
+        sample = _by_blocks(self.sample, design)
+        return Pieced(rows, self.count, sample, totals_of(self))
 
     def matrix(self, design: Design) -> Matrix:
         if design not in self._matrices:
@@ -64,18 +72,21 @@ class Batches(Cases):
         return self._matrices[design]
 
     def uncached(self) -> Cases:
-        return self.grouped(self.groups)
+        return Batches(self.pieces, self.totals, self.sample)
 
     def grouped(self, groups: Ints | None) -> Cases:
-        same = Batches(self.pieces, self.sizes, self.sample)
-        same._set(groups=groups)
-        return same
+        assert groups is not None
+        pieces = self.pieces.beside(spread(self, groups)).map(
+            lambda piece: replace(piece[0], groups=piece[1].astype(np.int64))
+        )
+        sample = replace(self.sample, groups=np.zeros(self.sample.count, np.int64))
+        return Batches(pieces, self.totals, sample)
 
     def detach(self, design: Design) -> None:
         """The pieces are copies already."""
 
     def total_weight(self) -> float:
-        return sum(self.each(Cases.total_weight))
+        return float(self.totals[:, 1].sum())
 
     def with_absent_cells(self, design: Design) -> Design:
         if not any(cell_codes(design, self.sample.columns, self.sample.count, least=2)):
@@ -93,39 +104,21 @@ class Batches(Cases):
         return replace(design, terms=tuple(terms))
 
     def pooled(self, classes: int) -> Cases:
-        def totals(cases: Cases) -> Floats:
+        def costs(cases: Cases) -> Floats:
             weight = cases.weight if cases.weight.size else np.ones(cases.count)
             cost = cases.cost[cases.y, :, np.arange(cases.count) % cases.cost.shape[2]]
-            sums = [weight, *(cost.T * weight)] if varies else [weight]
-            return np.array([np.bincount(cases.y, v, classes) for v in sums], float)
+            return np.array([np.bincount(cases.y, v, classes) for v in cost.T * weight])
 
-        varies = self.sample.cost.shape[2] > 1
-        weight, *costs = functools.reduce(threads.add, self.each(totals))
-        cost = (np.array(costs) / weight).T[:, :, None] if varies else self.sample.cost
+        weight, cost = totals_of(self)[1], self.sample.cost
+        if cost.shape[2] > 1:
+            cost = (functools.reduce(threads.add, self.each(costs)) / weight).T[
+                ..., None
+            ]
         return Cases({}, classes, np.arange(classes), weight, NO_FLOATS, cost)
 
     def take(self, rows: Ints) -> Cases:
-        if not len(rows):
-            return self.sample.take(rows)
-        groups = None if self.groups is None else self.groups[rows]
-        chosen = np.zeros(self.count, bool)
-        chosen[rows] = True
-        masks = np.split(chosen, np.cumsum(self.sizes)[:-1])
-        bits = [np.packbits(mask) for mask in masks]  # small enough to send to workers
-        pieces = self.pieces.numbered().map(
-            lambda p: p[1].take(np.flatnonzero(np.unpackbits(bits[p[0]])))
-        )
-        taken = Batches(pieces, np.array([m.sum() for m in masks]), self.sample)
-        if len(rows) > MOST_TAKEN and (np.diff(rows) > 0).all():
-            some = self.outcomes().take(rows)
-            taken._set(
-                groups=groups, **{name: getattr(some, name) for name in _OUTCOMES}
-            )
-            return taken
         require_rows(len(rows), 3 * len(self.columns))
-        whole = joined(taken.each(lambda cases: cases))
-        whole = whole.take(np.searchsorted(np.flatnonzero(chosen), rows))
-        return replace(whole, groups=groups)
+        return _taken(self, rows, lambda cases: cases)
 
     def _set(self, **values: Any) -> None:
         for name, value in values.items():
@@ -150,13 +143,90 @@ class _Columns(Mapping[str, Values]):
         return len(self.names)
 
 
+def pieces_of(cases: Cases) -> Pieces[Cases]:
+    return cases.pieces if isinstance(cases, Batches) else Resident([cases])
+
+
+def totals_by_piece(cases: Cases) -> Floats:
+    """As `Batches.totals`."""
+    return cases.totals if isinstance(cases, Batches) else _totals(cases)[None]
+
+
+def totals_of(cases: Cases) -> Floats:
+    """Each class's rows and weight: (2, K), or (2, 1) for a numeric target."""
+    return np.asarray(totals_by_piece(cases).sum(axis=0))
+
+
+def _totals(cases: Cases) -> Floats:
+    return class_totals(cases.y, cases.weight, len(cases.cost))
+
+
+def preference(question: Question, cases: Cases) -> Ints:
+    """The actions from the best constant decision for these cases to the worst."""
+    pooled = cases.pooled(len(question.classes))
+    weight = reweighted(pooled.y, pooled.weight, question.prior)
+    return rule.preference(pooled.y, weight, pooled.cost)
+
+
+def rows_of(cases: Cases, rows: Pieces[Ints]) -> Pieces[Cases]:
+    """Some rows of each piece, which stay where they are."""
+    return pieces_of(cases).beside(rows).map(lambda piece: piece[0].take(piece[1]))
+
+
+def subset(cases: Cases, rows: Pieces[Ints]) -> Cases:
+    """`rows_of`, counted, so that they can be trained on."""
+    pieces = rows_of(cases, rows)
+    if not isinstance(cases, Batches):
+        return pieces.first()
+    return Batches(pieces, np.array(each(pieces, _totals)), cases.sample)
+
+
+def spread(cases: Cases, codes: Ints) -> Pieces[NDArray[Any]]:
+    """A code for each row, cut as the pieces are, and in few bytes for the journey."""
+    small = codes.astype(np.min_scalar_type(-1 - codes.max()))
+    return Resident(np.split(small, _ends(cases)[:-1]))
+
+
+def in_memory(cases: Cases) -> Cases:
+    return cases.take(np.arange(cases.count)) if isinstance(cases, Batches) else cases
+
+
+def outcomes(cases: Cases) -> Cases:
+    """Without the columns: all that judging predictions takes."""
+    return replace(cases, columns={}, _matrices={})
+
+
+def outcomes_at(cases: Cases, rows: Ints) -> Cases:
+    return _taken(cases, rows, outcomes)
+
+
+def _ends(cases: Cases) -> Ints:
+    return np.asarray(totals_by_piece(cases)[:, 0].sum(axis=1).cumsum(), np.int64)
+
+
+def _taken(cases: Cases, rows: Ints, part: Callable[[Cases], Cases]) -> Cases:
+    if not isinstance(cases, Batches):
+        return part(cases).take(rows)
+    if not len(rows):
+        return part(cases.sample).take(rows)
+    wanted, which = np.unique(rows, return_inverse=True)
+    starts = np.r_[0, _ends(cases)[:-1]]
+    own = np.split(wanted, wanted.searchsorted(starts[1:]))
+    local = Resident([some - start for some, start in zip(own, starts, strict=True)])
+    parts = each(
+        cases.pieces.beside(local), lambda piece: part(piece[0]).take(piece[1])
+    )
+    return joined([part for part in parts if part.count]).take(which)
+
+
 def require_rows(rows: int, numbers: float) -> None:
     """Before holding that many numbers for each of the rows."""
     memory.require(
         8.0 * rows * numbers,
         f"That needs all {rows:,} rows at once, which",
-        "Use fewer rows or columns. Fitting least squares, logistic, lda, qda or "
-        "naive-bayes, and predicting to a file, work at any size.",
+        "Use fewer rows or columns. Fitting and comparing least squares, logistic, "
+        "lda, qda or naive-bayes, evaluating, and predicting to a file work at any "
+        "size.",
     )
 
 
@@ -191,7 +261,9 @@ def joined(parts: Sequence[Cases]) -> Cases:
     )
     cost = np.concatenate([part.cost for part in parts], 2) if varies else first.cost
     count = sum(part.count for part in parts)
-    return Cases(columns, count, y, weight, offset, cost, first.rounding)
+    groups = [part.groups for part in parts if part.groups is not None]
+    whole = Cases(columns, count, y, weight, offset, cost, first.rounding)
+    return replace(whole, groups=np.concatenate(groups)) if groups else whole
 
 
 def _by_blocks(cases: Cases, design: Design) -> Rows:

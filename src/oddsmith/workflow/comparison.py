@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..compute import threads
-from ..compute.jit import Floats, Ints
+from ..compute.jit import Floats
+from ..compute.pieces import Pieces, summed
 from ..decisions.intervals import Estimate
 from ..errors import InputError, counted
 from ..methods.neighbours import MOST_TUNING_ROWS
@@ -18,6 +19,7 @@ from ..present.numbers import interval, number
 from ..tables.table import ReadOptions
 from . import catalogue, origin
 from .assessment import Assessment
+from .cases import Cases
 from .dimension import remarks
 from .entrants import entrants_of
 from .evaluation import Evaluation
@@ -26,9 +28,11 @@ from .fitting import fitted
 from .folds import Plan
 from .frames import Frame, as_frame, plain, records
 from .model import Model
+from .predictor import Judged, Predictions
 from .question import Question
 from .ranking import CONSTANT, Ranking, rank, verdict
 from .streaming import prepare_by_size
+from .tested import Tested
 from .training import Request, Training
 from .trial import try_out
 from .validation import Entrant, Showing
@@ -219,6 +223,8 @@ def cross_validated(model: Model, training: Training) -> Comparison:
 
 
 def loss_title(question: Question) -> str:
+    if question.quantile != 0.5:
+        return f"Mean check loss of the {question.quantile:g} quantile"
     if not question.classes:
         return "Mean absolute error" if question.absolute else "Mean squared error"
     return "Expected cost" if question.loss and question.loss.given else "Error rate"
@@ -232,7 +238,8 @@ def _conclude(
     failures: dict[str, str],
 ) -> tuple[Callable[..., Comparison], Entrant, Assessment | None]:
     """The comparison but for its `best`, and what to make that model from."""
-    question, pandas = training.question, training.index is not None
+    question, pandas = _aimed(training.question, entrants), training.index is not None
+    training = replace(training, question=question)
     counts = _as_counts(training, entrants, plan)
     training = counts or training
     trial = try_out(training, entrants, plan, read)
@@ -245,40 +252,42 @@ def _conclude(
         )
     showings[CONSTANT] = trial.constant
 
-    # A row that was tested several times counts once, with its mean loss.
-    once = np.arange(len(trial.rows) // plan.repeats)
-    tested, groups = trial.tested.take(once), plan.groups(training)
-    losses = {
-        name: np.bincount(trial.rows, s.joined().losses(question, trial.tested))[
-            trial.rows[once]
-        ]
-        / plan.repeats
-        for name, s in showings.items()
-    }
-    sampling = tested.sampling(
-        question,
-        None if groups is None else groups[trial.rows[once]],
-        repeats=counts is not None,
-    )
-    ranking = rank(losses, sampling, trial.overlap)
+    repeats, times = counts is not None, plan.repeats
 
+    def once(piece: tuple[Any, ...]) -> tuple[Cases, list[Predictions], list[Floats]]:
+        """The first repeat, in which a row has its mean loss over all the repeats."""
+        (cases, rows), *made = piece
+        first = np.arange(len(rows) // times)
+        losses = [own.losses(question, cases) for own in made]
+        if times == 1:
+            return cases, made, losses
+        losses = [np.bincount(rows, own)[rows[first]] / times for own in losses]
+        return cases.take(first), [own.take(first) for own in made], losses
+
+    pieces = trial.tested.beside(*(s.joined() for s in showings.values()))
+    found = pieces.map(once).kept()
+    tested = Tested(question, found.map(lambda own: own[::2]), repeats=repeats)
     basis = "cross-validated" if plan.test is None else "on the test rows"
-    first = {
-        name: s.joined(len(s.parts) // plan.repeats) for name, s in showings.items()
+
+    def judged(at: int) -> Pieces[Judged]:
+        return found.map(lambda own: (own[0], own[1][at]))
+
+    evaluations = {
+        name: Evaluation(
+            question, judged(at), repeats=repeats, basis=basis, pandas=pandas
+        )
+        for at, name in enumerate(showings)
     }
+    ranking = rank(list(showings), tested, trial.overlap)
     chosen = next(e for e in entrants if e.label == ranking.recommended)
-    assessment = (
-        Assessment.of(question, tested, first[chosen.label], basis)
-        if question.classes
-        else None
-    )
+    assessment = evaluations[chosen.label]._assessment if question.classes else None
     notes = [
         note
         for e in entrants
         if e.label in showings
         for note in _remarks(e, showings[e.label])
     ]
-    constant = constant_in_words(question, first[CONSTANT].action)
+    constant = _constant_in_words(question, judged(-1))
     finish = functools.partial(
         Comparison,
         verdict=verdict(ranking, constant, question.demand is not None),
@@ -290,16 +299,25 @@ def _conclude(
             *notes,
             *_dimension_remarks(training, entrants, showings, ranking),
         ],
-        evaluations={
-            name: Evaluation(question, tested, p, sampling, basis=basis, pandas=pandas)
-            for name, p in first.items()
-        },
+        evaluations=evaluations,
         loss_by_k=_loss_by_k(showings.values()),
         ranking=ranking,
         _constant=constant,
         _pandas=pandas,
     )
     return finish, chosen, assessment
+
+
+def _aimed(question: Question, entrants: list[Entrant]) -> Question:
+    """At the quantile that the entrants estimate, which must be the same for all."""
+    first, *others = {entrant.options.get("quantile", 0.5) for entrant in entrants}
+    if others:
+        raise InputError(
+            "The methods aim at different quantiles, or some at the mean or median, "
+            'so no one loss can rank them. Compare only the method "quantile", at one '
+            "quantile."
+        )
+    return replace(question, quantile=first)
 
 
 def _as_counts(
@@ -339,7 +357,11 @@ def _dimension_remarks(
     if not behind:
         return []
     ks = [k for e in behind for k in showings[e.label].ks]
-    knn = any(e.method.name == "knn" for e in behind)  # else the rows may not fit
+    # The remark on neighbours takes all the rows in one place.
+    knn = (
+        any(e.method.name == "knn" for e in behind)
+        and training.cases.count <= MOST_NEIGHBOUR_ROWS
+    )
     reasons = remarks(training, int(np.median(ks)) if ks else None, knn=knn)
     return [
         reasons[name]
@@ -386,7 +408,11 @@ def _remarks(entrant: Entrant, showing: Showing) -> list[str]:
     return found
 
 
-def constant_in_words(question: Question, actions: Ints) -> str:
+def _constant_in_words(question: Question, judged: Pieces[Judged]) -> str:
+    if question.quantile != 0.5:
+        return f"always predicting the {question.quantile:g} quantile"
     if not question.classes:
         return f"always predicting the {'median' if question.absolute else 'mean'}"
-    return f'always deciding "{question.action_names[np.bincount(actions).argmax()]}"'
+    actions = question.action_names
+    taken = summed(judged, lambda own: np.bincount(own[1].action, None, len(actions)))
+    return f'always deciding "{actions[taken.argmax()]}"'

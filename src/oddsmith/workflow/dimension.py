@@ -13,6 +13,8 @@ from ..methods.neighbours import fit_neighbours
 from ..present.document import Block, Grid, Heading, Printable, say
 from ..present.numbers import count, percent, short
 from ..tables.table import ReadOptions
+from .batched import joined, pieces_of, totals_of
+from .cases import Cases
 from .catalogue import Job
 from .frames import Frame, as_frame, plain, records
 from .training import Request, Training, prepare
@@ -182,18 +184,24 @@ def _qda_remark(training: Training) -> dict[str, str]:
 
 
 def _locality(training: Training, k: int) -> Locality:
-    job = Job(training.question, training.design.symmetric(), training.cases)
+    question, design = training.question, training.design.symmetric()
     rows, mean_weight = training.cases.count, _total(training) / training.cases.count
-    # Only the index is wanted, so k is one that any total weight can meet.
-    unit = job.rows._replace(weight=job.rows.weight / min(mean_weight, 1))
-    fit = fit_neighbours(unit, job.names, k=1, standardize=True)
-    # With weights, as many rows as it takes on average to weigh k.
-    return locality(fit, int(np.clip(round(k / mean_weight), 1, rows - 1)))
+
+    def measure(parts: list[Cases]) -> Locality:
+        job = Job(question, design, joined(parts) if parts[1:] else parts[0])
+        # Only the index is wanted, so k is one that any total weight can meet.
+        unit = job.rows._replace(weight=job.rows.weight / min(mean_weight, 1))
+        fit = fit_neighbours(unit, job.names, k=1, standardize=True)
+        # With weights, as many rows as it takes on average to weigh k.
+        return locality(fit, int(np.clip(round(k / mean_weight), 1, rows - 1)))
+
+    whole = pieces_of(training.cases).merged(lambda cases: [cases], list.__iadd__)
+    return whole.map(measure).first()
 
 
 def _total(training: Training) -> float:
-    cases = training.cases
-    return float(cases.weight.sum()) if cases.weight.size else cases.count
+    total = float(totals_of(training.cases)[1].sum())
+    return total if training.question.weights else training.cases.count
 
 
 def _neighbour_columns(training: Training) -> int:
@@ -209,5 +217,5 @@ def _class_rows(training: Training) -> dict[str, float]:
     cases, names = training.cases, training.question.class_names
     if not names:
         return {}
-    rows = np.bincount(cases.y, cases.weight if cases.weight.size else None)
+    rows = totals_of(cases)[1]
     return dict(zip(names, rows.tolist(), strict=True))

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..compute.jit import Floats
+from ..errors import warn
 from ..methods.linear import Linear
 from ..methods.uncertainty import summed_probabilities
 from ..tables.columns import Labels
@@ -37,6 +38,12 @@ def marginal_effects(study: Study, linear: Linear, level: float) -> dict[str, An
     for name, before, after, run in _contrasts(study):
         names.append(name)
         effects.append(total(after, run) - total(before, run))
+        if not all(np.isfinite(values).all() for values in (*before, *after)):
+            warn(
+                f'"{name}" has no marginal effect: some rows lie at the edge of where '
+                "its terms are defined, as 0 does for sqrt, and the slope there may be "
+                "infinite. Shift it, as in sqrt(x + 1), or use log1p."
+            )
     classes = (
         [question.positive or 0]
         if len(question.classes) == 2

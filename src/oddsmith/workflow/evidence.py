@@ -34,9 +34,7 @@ def of_comparison(comparison: Comparison, caveat: str = "") -> Evidence:
         comparison.ranking,
         comparison._constant,
         f"Measured {_UNSEEN}, {comparison.scheme}.{caveat}",
-        Assessment(own.basis, own["loss"], own.confusion)
-        if own.question.classes
-        else None,
+        own._assessment if own.question.classes else None,
         comparison,
     )
 
@@ -44,8 +42,7 @@ def of_comparison(comparison: Comparison, caveat: str = "") -> Evidence:
 def of_model(model: Model) -> Evidence:
     """A model's loss on its own rows flatters it, so it is cross-validated here."""
     fit, study = model._predictor.fit, model._kept_study
-    # The mean and the median are no yardstick for another quantile.
-    if study is None or getattr(fit, "quantile", 0.5) != 0.5:
+    if study is None:
         return _as_recorded(model)
     training, caveat = study.training, ""
     most = MOST_SLOW_ROWS if isinstance(fit, NeighboursFit | OutsideFit) else MOST_ROWS

@@ -1,15 +1,21 @@
 """Making cross-validation judge what the final model will really do."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..compute.jit import Bools
+from ..compute.jit import Bools, Ints
+from ..compute.pieces import Pieces, each, summed
 from ..compute.twins import row_hashes
 from ..errors import InputError, counted, listed
 from ..tables.combinations import cell_codes
-from .folds import Split
+from .batched import pieces_of
+from .cases import Cases
+from .folds import Round, Split
 from .training import Training
 
 _MOST_PIECES = 2_000_000
@@ -23,15 +29,19 @@ def dealt_out(training: Training) -> Training | None:
     round, or each fold would have seen its own test rows. So the weights must be
     whole, and most of them must lie in cells that several rows share.
     """
-    cases = training.cases
+    cases, design = training.cases, training.design
     if (
         not training.question.weights
         or cases.count > _MOST_PIECES // 10
         or (cases.weight % 1).any()
     ):
         return None
-    values = training.design.values(cases.columns, cases.count)
-    hashes = row_hashes(np.column_stack([np.zeros(cases.count), *values]))
+
+    def of_piece(own: Cases) -> NDArray[np.uint64]:
+        values = design.values(own.columns, own.count)
+        return row_hashes(np.column_stack([np.zeros(own.count), *values]))
+
+    hashes = np.concatenate(each(pieces_of(cases), of_piece))
     _, cell, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
     if cases.weight[sizes[cell] > 1].sum() <= cases.weight.sum() / 2:
         return None
@@ -44,36 +54,65 @@ def dealt_out(training: Training) -> Training | None:
 
 
 def scorable(
-    training: Training, splits: Sequence[Split] | None
-) -> tuple[Bools, list[str]]:
+    training: Training, rounds: Sequence[Round] | None
+) -> tuple[Pieces[Bools], list[str]]:
     """The rows whose levels are known wherever they are tested, and a note on the rest.
 
-    `predict` would refuse the rest. Without `splits`, each row is left out alone.
+    `predict` would refuse the rest. Without `rounds`, each row is left out alone.
     """
-    cases, design = training.cases, training.design
-    known, culprits = np.ones(cases.count, bool), []
-    for t, codes, count in cell_codes(design, cases.columns, cases.count):
-        totals, unseen = (
-            np.bincount(codes, minlength=count),
-            np.zeros(cases.count, bool),
+    design, alone = training.design, rounds is None
+    pieces = pieces_of(training.cases).beside(*rounds or ())
+
+    def splits_of(piece: tuple[Any, ...]) -> list[Split]:
+        return (
+            [Split(every := np.arange(piece[0].count), every)]
+            if alone
+            else [split for splits in piece[1:] for split in splits]
         )
-        for test, train in splits or ():
-            seen = (
-                totals - np.bincount(codes[test], minlength=count)
-                if train is None
-                else np.bincount(codes[train], minlength=count)
+
+    def counts(piece: tuple[Any, ...]) -> list[Ints]:
+        """For each term, the training rows that each split has in each cell."""
+        rows = piece[0].count
+        return [
+            np.array(
+                [
+                    np.bincount(codes[split.training_rows(rows)], minlength=cells)
+                    for split in splits_of(piece)
+                ]
             )
-            unseen[test] |= seen[codes[test]] == 0
-        if (unseen := unseen | (totals[codes] == 1) * (splits is None)).any():
-            known &= ~unseen
-            culprits.append(design.term_names[t])
-    if not (lost := int(np.sum(~known))):
+            for _, codes, cells in cell_codes(design, piece[0].columns, rows)
+        ]
+
+    totals = pieces.reduce(counts, lambda a, b: [*map(np.add, a, b)])
+    lacking = [own <= alone for own in totals]  # a row alone counts itself
+
+    def flags(piece: tuple[Any, ...]) -> Bools:
+        """Whether each row is tested, and then for each term whether it is unseen."""
+        found = np.zeros((1 + len(lacking), piece[0].count), bool)
+        splits = splits_of(piece)
+        for split in splits:
+            found[0, split.test] = True
+        cells = cell_codes(design, piece[0].columns, piece[0].count)
+        for unseen, (_, codes, _), by_split in zip(
+            found[1:], cells, lacking, strict=True
+        ):
+            for split, absent in zip(splits, by_split, strict=True):
+                unseen[split.test] |= absent[codes[split.test]]
+        return found
+
+    flagged = pieces.map(flags).kept()
+    known = flagged.map(lambda own: np.asarray(~own[1:].any(axis=0)))
+    lost, tested, *by_term = summed(
+        flagged, lambda own: np.r_[own[1:].any(axis=0).sum(), own.sum(axis=1)]
+    ).tolist()
+    if not lost:
         return known, []
-    tested = (
-        np.unique(np.concatenate([s.test for s in splits])).size
-        if splits
-        else cases.count
+    categorical = (
+        name
+        for name, term in zip(design.term_names, design.terms, strict=True)
+        if any(design.factors[f].levels for f in term.factors)
     )
+    culprits = itertools.compress(categorical, by_term)
     cause = f"a level of {listed(culprits, word='or')} that their training rows lack"
     if lost > tested / 2:
         raise InputError(

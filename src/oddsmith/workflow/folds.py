@@ -1,18 +1,22 @@
 """Cutting rows into folds."""
 
-import itertools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..compute.jit import Floats, Ints
+from ..compute.pieces import Pieces, Resident
+from ..compute.twins import row_hashes
 from ..errors import InputError, counted
 from ..methods import options
 from ..tables.columns import Labels
+from .batched import pieces_of, spread, totals_by_piece
+from .cases import Cases
 from .training import Training
 
 LEAVE_ONE_OUT = "loo"
+MOST_SHUFFLED = 1_000_000  # rows; more are dealt without holding anything for each
 
 
 class Split(NamedTuple):
@@ -23,6 +27,9 @@ class Split(NamedTuple):
         return (
             np.delete(np.arange(count), self.test) if self.train is None else self.train
         )
+
+
+Round = Pieces[list[Split]]  # each piece's share of every split, by its own row numbers
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -66,30 +73,44 @@ class Plan:
             values if isinstance(values, Labels) else Labels.of_numbers(values)
         ).codes
 
-    def rounds(self, training: Training) -> list[list[Split]]:
+    def rounds(self, training: Training) -> list[Round]:
         """The splits of each repeat."""
-        cases, folds, rng = (
-            training.cases,
-            int(self.folds),
-            np.random.default_rng(self.seed),
-        )
+        cases, folds, timed = training.cases, int(self.folds), bool(self.time)
+        rng = np.random.default_rng(self.seed)
+
+        def splits(fold: Ints) -> list[Split]:
+            return [
+                Split(
+                    np.flatnonzero(fold == f),
+                    np.flatnonzero(fold < f) if timed else None,
+                )
+                for f in range(folds)
+            ]
+
+        if self.group or self.time or cases.count <= MOST_SHUFFLED:
+            dealt = (
+                pieces_of(cases)
+                .beside(spread(cases, self._folds(training, rng)))
+                .map(lambda piece: piece[1])
+                for _ in range(self.repeats)
+            )
+        else:
+            dealt = (_in_turns(cases, folds, rng) for _ in range(self.repeats))
+        return [own.map(splits).kept() for own in dealt]
+
+    def _folds(self, training: Training, rng: np.random.Generator) -> Ints:
+        cases, folds = training.cases, int(self.folds)
         if self.time:
             if isinstance(times := cases.columns[self.time], Labels):
                 raise InputError(
                     f'"{self.time}" holds text, such as "{times.levels[0]}", and '
                     "cannot be put in time order. Use dates or numbers."
                 )
-            return [_forward(times, folds)]
-        classes, groups = (
-            cases.y if training.question.classes else None,
-            self.groups(training),
-        )
-        return [
-            _shuffled(cases.count, classes, folds, rng)
-            if groups is None
-            else _grouped(groups, classes, folds, rng)
-            for _ in range(self.repeats)
-        ]
+            return _forward(times, folds)
+        classes = cases.y if training.question.classes else None
+        if cases.groups is None:
+            return _shuffled(cases.count, classes, folds, rng)
+        return _grouped(cases.groups, classes, folds, rng)
 
     def describe(self, tested: int) -> str:
         if self.test is not None:
@@ -107,7 +128,7 @@ class Plan:
 
 def _shuffled(
     count: int, classes: Ints | None, folds: int, rng: np.random.Generator
-) -> list[Split]:
+) -> Ints:
     """Deal the rows round, class by class, so that each fold has each class's share."""
     _check(count, folds, "row")
     order = rng.permutation(count)
@@ -115,12 +136,36 @@ def _shuffled(
         order = order[np.argsort(classes[order], kind="stable")]
     fold = np.empty(count, np.int64)
     fold[order] = np.arange(count) % folds
-    return _splits(fold, folds)
+    return fold
+
+
+def _in_turns(cases: Cases, folds: int, rng: np.random.Generator) -> Pieces[Ints]:
+    """Deal each class's rows round in their order, each turn from a random fold.
+
+    A row's fold then follows from how many of its class come before it, so a piece
+    can work it out alone, and it does not matter where the pieces are cut.
+    """
+    counts = totals_by_piece(cases)[:, 0].astype(np.int64)
+    key, stratified = rng.integers(1 << 52), counts.shape[1] > 1
+
+    def deal(piece: tuple[Cases, Ints]) -> Ints:
+        own, before = piece
+        codes = own.y if stratified else np.zeros(own.count, np.int64)
+        order = np.argsort(codes, kind="stable")
+        place = np.empty(own.count, np.int64)
+        place[order] = np.arange(own.count) - codes[order].searchsorted(codes[order])
+        place += before[codes]
+        turn = np.column_stack([np.full(own.count, float(key)), codes, place // folds])
+        start = (row_hashes(turn) >> np.uint64(11)).astype(np.int64)
+        return np.asarray((start + place) % folds)
+
+    earlier = Resident(list(counts.cumsum(axis=0) - counts))
+    return pieces_of(cases).beside(earlier).map(deal)
 
 
 def _grouped(
     groups: Ints, classes: Ints | None, folds: int, rng: np.random.Generator
-) -> list[Split]:
+) -> Ints:
     """Keep each group whole. Like groups are dealt to different folds."""
     sizes = np.bincount(groups)
     _check(len(sizes), folds, "group")
@@ -133,30 +178,20 @@ def _grouped(
     fold = np.empty(len(sizes), np.int64)
     rounds = np.tile(np.arange(folds), (-(-len(sizes) // folds), 1))
     fold[order] = rng.permuted(rounds, axis=1).ravel()[: len(sizes)]
-    return _splits(fold[groups], folds)
+    return fold[groups]
 
 
-def _forward(time: Floats | Ints, folds: int) -> list[Split]:
-    """Test each period on a model of all earlier rows. Equal times stay together.
+def _forward(time: Floats | Ints, folds: int) -> Ints:
+    """Each row's period, to be tested on all earlier rows. Equal times stay together.
 
-    The earlier half of the times is only ever trained on, so that no fold's model
-    is much smaller than the final one.
+    The earlier half of the times is period -1, and only ever trained on, so that no
+    fold's model is much smaller than the final one.
     """
     times, period = np.unique(time, return_inverse=True)
     _check(len(times) - 1, folds, "later time")
     first = min(len(times) // 2, len(times) - folds)
     edges = first + (len(times) - first) * np.arange(folds + 1) // folds
-    return [
-        Split(
-            np.flatnonzero((period >= start) & (period < stop)),
-            np.flatnonzero(period < start),
-        )
-        for start, stop in itertools.pairwise(edges)
-    ]
-
-
-def _splits(fold: Ints, folds: int) -> list[Split]:
-    return [Split(np.flatnonzero(fold == f)) for f in range(folds)]
+    return np.asarray(edges.searchsorted(period, "right") - 1)
 
 
 def _check(count: int, folds: int, unit: str) -> None:

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -100,7 +100,7 @@ class Model(Printable):
         *,
         interval: str | None = None,
         level: float = 0.95,
-        keep: str | Sequence[str] = (),
+        keep: str | Sequence[str] | None = (),
         strict: bool = False,
         read: ReadOptions | None = None,
     ) -> Frame:
@@ -122,7 +122,7 @@ class Model(Printable):
         *,
         interval: str | None = None,
         level: float = 0.95,
-        keep: str | Sequence[str] = (),
+        keep: str | Sequence[str] | None = (),
         strict: bool = False,
         read: ReadOptions | None = None,
     ) -> None:
@@ -350,12 +350,22 @@ class Model(Printable):
         self,
         interval: str | None,
         level: float,
-        keep: str | Sequence[str],
+        keep: str | Sequence[str] | None,
         read: ReadOptions | None,
     ) -> tuple[applying.Scorer, applying.Reading]:
-        keep = list(dict.fromkeys([keep] if isinstance(keep, str) else keep))
+        if not isinstance(keep, Iterable | None):
+            raise InputError(
+                f"keep is {keep!r}. Give a column's name, or a list of them."
+            )
+        names = [] if keep is None else [keep] if isinstance(keep, str) else keep
         score = applying.Scorer(self._predictor, interval, level)
-        return score, applying.Reading(self._question, score.design, read, keep=keep)
+        return score, applying.Reading(
+            self._question,
+            score.design,
+            read,
+            keep=list(dict.fromkeys(names)),
+            aliases=self._predictor.aliases,
+        )
 
     def _coefficients(
         self, level: float, errors: str | None, interval: str

@@ -78,7 +78,7 @@ def calibration(
 ) -> Axes:
     """How often a class came true, against the probability that it was given."""
     evaluation = _evaluation(result)
-    if evaluation.question.classes and not evaluation._predictions.probable:
+    if evaluation.question.classes and not evaluation._probable:
         raise InputError(
             "This method gives no probabilities to calibrate. Use logistic or lda."
         )
@@ -93,7 +93,7 @@ def cost(result: Judged, ax: Axes | None = None) -> Axes:
     evaluation = _evaluation(result)
     question = evaluation.question
     threshold, loss = _arrays(evaluation.thresholds(), "threshold", "loss")
-    score = "chance" if evaluation._predictions.probable else "fitted value"
+    score = "chance" if evaluation._probable else "fitted value"
     return plots.cost_by_threshold(
         ax,
         threshold,
@@ -171,9 +171,9 @@ def residuals(result: Judged, ax: Axes | None = None, *, points: int = POINTS) -
         raise InputError(
             "Residuals are for a numeric target. For classes, use od.plot.calibration."
         )
-    rows = _sample(np.zeros(len(evaluation.truth), int), points)
+    rows = _sample(np.zeros(len(truth := evaluation.truth), int), points)
     fitted, target = evaluation.predicted[rows], evaluation.question.target.source
-    return plots.residuals(ax, fitted, evaluation.truth[rows] - fitted, target)
+    return plots.residuals(ax, fitted, truth[rows] - fitted, target)
 
 
 @threads.threads()
@@ -257,18 +257,18 @@ def _model(result: Fitted) -> Model:
 def _evaluation(result: Judged) -> Evaluation:
     _require(result, Model, Comparison, Evaluation)
     if isinstance(result, Evaluation):
-        return result
+        return result._to_draw()
     if compared := result if isinstance(result, Comparison) else result._comparison:
-        return compared.evaluations[compared.ranking.recommended]
+        return compared.evaluations[compared.ranking.recommended]._to_draw()
     model = _model(result)
     predictor, question = model._predictor, model._question
     if model._kept_study is None:
         raise InputError(
             "A saved model holds no rows to draw. Give the plot model.evaluate(data)."
         )
-    cases, predictions = predictor.on_training(model._study.training.cases)
-    sampling = cases.sampling(question, repeats=summary.repeats_rows(predictor.fit))
-    return Evaluation(question, cases, predictions, sampling, basis="in training")
+    judged = predictor.on_training(model._study.training.cases).kept()
+    repeats = summary.repeats_rows(predictor.fit)
+    return Evaluation(question, judged, repeats=repeats, basis="in training")._to_draw()
 
 
 def _rocs(result: Judged | Roc, positive: Any) -> Mapping[str, Roc]:
@@ -282,7 +282,7 @@ def _rocs(result: Judged | Roc, positive: Any) -> Mapping[str, Roc]:
     evaluation = _evaluation(result)
     question = evaluation.question
     if positive is None and question.classes and question.positive is None:
-        counts = np.bincount(evaluation.truth)
+        counts = evaluation._tested.rows
         commonest = np.sort(np.argsort(-counts, kind="stable")[:_MOST_CURVES])
         return {
             question.class_names[k]: evaluation.roc(question.classes[k])
@@ -291,7 +291,11 @@ def _rocs(result: Judged | Roc, positive: Any) -> Mapping[str, Roc]:
         }
     if isinstance(result, Comparison):
         names = dict.fromkeys([result.ranking.recommended, *result.ranking.losses])
-        return {n: result.evaluations[n].roc(positive) for n in names if n != CONSTANT}
+        return {
+            n: _evaluation(result.evaluations[n]).roc(positive)
+            for n in names
+            if n != CONSTANT
+        }
     found = evaluation.roc(positive)
     return {result.method if isinstance(result, Model) else text(found.positive): found}
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..compute import threads
 from ..compute.jit import NO_FLOATS, NO_INDEX, Floats, Ints
+from ..compute.pieces import Pieces, Resident
 from ..decisions import rule
 from ..decisions.prior import reweighted
 from ..errors import InputError
@@ -16,7 +17,10 @@ from ..methods.indicator import IndicatorFit
 from ..methods.leave_one_out import has_closed_form, leave_one_out
 from ..methods.neighbours import NeighboursFit
 from ..tables.design import Design
-from .batched import Batches, require_rows
+from ..tables.expressions import learn_from, learns
+from ..tables.formula import Term
+from .aliases import Aliases
+from .batched import outcomes, outcomes_at, pieces_of, preference
 from .cases import Cases
 from .catalogue import Fit, Job, Method
 from .question import Question
@@ -42,12 +46,11 @@ class Predictions:
         return cls(values, action, expected, parts[0].probable)
 
     def take(self, rows: Ints) -> "Predictions":
-        if not self.action.size:
-            return Predictions(self.values[rows])
+        action, expected = self.action, self.expected_loss
         return Predictions(
-            self.values[:, rows],
-            self.action[rows],
-            self.expected_loss[rows],
+            self.values[..., rows],
+            action[rows] if action.size else action,
+            expected[rows] if expected.size else expected,
             self.probable,
         )
 
@@ -55,8 +58,10 @@ class Predictions:
         """What each prediction cost, given the truth."""
         if question.classes:
             return rule.incurred(cases.y, self.action, cases.cost)
-        error = np.abs(self.values - cases.y)
-        return np.asarray(error if question.absolute else error**2)
+        return question.losses(self.values - cases.y)
+
+
+Judged = tuple[Cases, Predictions]  # the cases need no columns
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -67,15 +72,13 @@ class Predictor:
     # The actions from the best constant decision to the worst, which settles ties.
     preference: tuple[int, ...]
     threshold: float | None  # on the positive class, where the user demanded one
+    aliases: Aliases | None = None
 
     @property
     def gives_probabilities(self) -> bool:
         return bool(self.question.classes) and not isinstance(self.fit, IndicatorFit)
 
     def predict(self, cases: Cases) -> Predictions:
-        if isinstance(cases, Batches):
-            require_rows(cases.count, 4 + 2 * len(self.question.classes))
-            return Predictions.joined(cases.each(self.predict))
         fit: Any = self.fit
         if self.gives_probabilities:
             return self.decide(probabilities(self.log_scores(cases)), cases.cost)
@@ -100,13 +103,15 @@ class Predictor:
         prior = self.question.prior
         return np.zeros(len(fit.prior)) if prior is None else np.log(prior / fit.prior)
 
-    def on_training(self, cases: Cases) -> tuple[Cases, Predictions]:
+    def on_training(self, cases: Cases) -> Pieces[Judged]:
         """For the training rows. Neighbours leave each out, and may take a sample."""
         if not isinstance(self.fit, NeighboursFit):
-            return cases, self.predict(cases)
+            return pieces_of(cases).map(lambda own: (outcomes(own), self.predict(own)))
         rows = self.fit.tuning_rows()
-        cases = cases.take(rows)
-        return cases, self._from_left_out(self._votes_without(rows), cases)
+        cases = outcomes_at(cases, rows)
+        return Resident(
+            [(cases, self._from_left_out(self._votes_without(rows), cases))]
+        )
 
     def left_out(self, cases: Cases) -> Predictions | None:
         """Each training row predicted from the others, if that needs no refitting."""
@@ -168,39 +173,59 @@ def _check_total_weight(name: str, cases: Cases, needed: int) -> None:
         )
 
 
+def relearned(
+    design: Design, terms: Sequence[Term], cases: Cases, *, weighted: bool = False
+) -> Design:
+    """With scales and knots taken from these cases. The levels stay as they are."""
+    nodes = dict.fromkeys(node for term in terms for node in term)
+    if not any(map(learns, nodes)):
+        return design
+    pieces = pieces_of(cases).map(
+        lambda own: (own.columns, own.count, own.weight if weighted else NO_FLOATS)
+    )
+    factors = (
+        replace(factor, node=learn_from(node, pieces))
+        for factor, node in zip(design.factors, nodes, strict=True)
+    )
+    return replace(design, factors=tuple(factors))
+
+
 def train(
     method: Method,
     question: Question,
     design: Design,
     cases: Cases,
     options: Mapping[str, Any],
+    terms: Sequence[Term] = (),
 ) -> Predictor:
-    """Everything that is learned from data is learned here, from these cases alone."""
+    """Everything that is learned from data is learned here, from these cases alone.
+
+    From the `terms`, scales and knots are learned again if the weights repeat rows.
+    """
     method.check_applies(question, design)
     design = method.recode(design)
+    question = replace(question, quantile=options.get("quantile", question.quantile))
     if question.weights and options.get("frequency", method.name != "least-squares"):
         _check_total_weight(
             question.weights.source, cases, sum(design.widths) + len(question.classes)
         )
+        design = relearned(design, terms, cases, weighted=True)
     fit = method.fit(Job(question, design, cases), **options)
     if not question.classes:
         return Predictor(question, design, fit, (), None)
-    pooled = cases.pooled(len(question.classes))
-    weight = reweighted(pooled.y, pooled.weight, question.prior)
-    order = rule.preference(pooled.y, weight, pooled.cost)
-    predictor = Predictor(question, design, fit, tuple(order.tolist()), None)
+    order = tuple(preference(question, cases).tolist())
+    predictor = Predictor(question, design, fit, order, None)
     if question.demand is None:
         return predictor
     if question.demand.kind == "threshold":
         return replace(predictor, threshold=question.demand.value)
-    seen, predictions = predictor.on_training(cases)
-    sensitive = question.demand.kind == "sensitivity"
-    rows = (seen.y == question.positive) == sensitive
-    weight = reweighted(seen.y, seen.weight, None)[rows]
-    score = predictions.values[question.positive][rows]
-    return replace(
-        predictor,
-        threshold=rule.threshold_for(
-            score, weight, question.demand.value, above=sensitive
-        ),
-    )
+    sensitive, positive = question.demand.kind == "sensitivity", question.positive
+
+    def scores(piece: Judged) -> tuple[Floats, Floats]:
+        seen, made = piece
+        rows = (seen.y == positive) == sensitive
+        return made.values[positive][rows], reweighted(seen.y, seen.weight, None)[rows]
+
+    pieces = predictor.on_training(cases).map(scores)
+    threshold = rule.threshold_for(pieces, question.demand.value, above=sensitive)
+    return replace(predictor, threshold=threshold)

@@ -6,13 +6,14 @@ the training rows that folds share (Nadeau and Bengio 2003), since that is where
 similar methods differ by chance.
 """
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..compute.jit import Floats
-from ..decisions.intervals import Estimate, Sampling, quantile
+from ..decisions.intervals import Estimate
 from ..errors import listed
 from ..present.numbers import number, percent
+from .tested import Tested
 
 CONSTANT = "constant"
 
@@ -35,25 +36,27 @@ class Ranking:
         return self.savings[self.recommended].low > 0
 
 
-def rank(
-    row_losses: Mapping[str, Floats], sampling: Sampling, overlap: float
-) -> Ranking:
-    """`row_losses` runs from the simplest method up. `overlap` multiplies variances."""
-    losses = {name: sampling.estimate(values) for name, values in row_losses.items()}
-    methods = [name for name in losses if name != CONSTANT]
+def rank(names: Sequence[str], tested: Tested[list[Floats]], overlap: float) -> Ranking:
+    """From each one's loss in each row. The `names` run from the simplest method up,
+    and end in the constant. `overlap` multiplies variances."""
+    found = tested.means(lambda _, rows: rows)
+    losses = {name: mean.estimate() for name, mean in zip(names, found, strict=True)}
+    methods = names[:-1]
     leader = min(methods, key=lambda name: losses[name].value)
-
-    def gap(name: str, other: str) -> Estimate:
-        values = row_losses[name] - row_losses[other]
-        mean, (error, df) = sampling.mean(values), sampling.error(values)
-        half = quantile(0.95, df) * error * overlap**0.5
-        return Estimate(mean, mean - half, mean + half)
-
-    differences = {name: gap(name, leader) for name in losses}
+    best = names.index(leader)
+    gaps = []
+    for mean in tested.means(
+        lambda _, rows: (
+            [own - rows[best] for own in rows] + [rows[-1] - own for own in rows[:-1]]
+        )
+    ):
+        half = mean.half_width() * overlap**0.5
+        gaps.append(Estimate(mean.value, mean.value - half, mean.value + half))
+    differences = dict(zip(names, gaps, strict=False))
     return Ranking(
         dict(sorted(losses.items(), key=lambda item: item[1].value)),
         differences,
-        {name: gap(CONSTANT, name) for name in methods},
+        dict(zip(methods, gaps[len(names) :], strict=True)),
         leader,
         [name for name in methods if not differences[name].low > 0],
     )

@@ -205,7 +205,7 @@ def _measures(found: Evidence) -> list[Block]:
     if found.comparison is None:
         return []
     own: Evaluation = found.comparison.evaluations[found.comparison.ranking.recommended]
-    shown = [summary.opening(own.question, len(own.truth))]
+    shown = [summary.opening(own.question, own._tested.count)]
     shown += [own.confusion.grid()] if own.question.classes else []
     rest = [b for b in own.blocks() if b not in shown and not isinstance(b, Heading)]
     return [Heading(f"Measures, {own.basis}"), *rest]

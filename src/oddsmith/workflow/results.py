@@ -16,6 +16,7 @@ from ..methods.logistic import LogisticFit
 from ..methods.naive_bayes import NaiveBayesFit
 from ..methods.neighbours import NeighboursFit
 from ..methods.quantile import QuantileFit
+from ..methods.scattered import ScatteredFit
 from .catalogue import is_flipped
 from .predictor import Predictor
 
@@ -134,10 +135,7 @@ def statistics(predictor: Predictor) -> dict[str, Any]:
                 "weighting": weighting,
             }
             if not fit.classes:
-                return {
-                    "n": _whole(fit.weight.sum() if fit.weight.size else len(fit.y)),
-                    **found,
-                }
+                return {"n": _whole(fit.total), **found}
     return {"n": _whole(fit.counts.sum()), **found}
 
 
@@ -149,6 +147,7 @@ def parameters(predictor: Predictor) -> dict[str, Any]:
         QDAFit: "prior counts means covariances log_determinants",
         NaiveBayesFit: "prior counts means deviations shares",
         NeighboursFit: "scale tried",
+        ScatteredFit: "scale tried",
     }.get(type(fit), "")
     found = {name: getattr(fit, name).copy() for name in names.split()}
     if isinstance(fit, LDAFit):

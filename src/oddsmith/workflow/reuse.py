@@ -7,7 +7,6 @@ previous fold's estimate.
 
 import copy
 import functools
-from collections.abc import Sequence
 from typing import Any
 
 from ..compute.blocks import Rows
@@ -16,7 +15,7 @@ from ..methods.moments import Moments, rough_centre, summarise
 from ..tables.expressions import learns
 from .batched import Batches
 from .catalogue import Fit, Method
-from .folds import Split
+from .folds import Round
 from .training import Training
 
 _MOST_FOLDS = 50  # merging is quadratic in the folds
@@ -26,9 +25,7 @@ _MOST_CELLS = 20_000_000  # of all the summaries that are held at once
 class Reuse:
     """For one method, over one partition of the rows into folds, or else any splits."""
 
-    def __init__(
-        self, training: Training, method: Method, splits: Sequence[Split]
-    ) -> None:
+    def __init__(self, training: Training, method: Method, pieces: Round) -> None:
         self._previous: Fit | None = None
         self._summaries: list[Moments] = []
         design, classes = training.design, len(training.question.classes)
@@ -36,15 +33,16 @@ class Reuse:
         self._same_columns = not any(
             learns(node) for term in training.terms for node in term
         )
+        splits = [] if isinstance(training.cases, Batches) else pieces.first()
         partition = (
-            all(split.train is None for split in splits) and len(splits) <= _MOST_FOLDS
+            all(split.train is None for split in splits)
+            and 0 < len(splits) <= _MOST_FOLDS
         )
         cells = len(splits) * max(classes, 1) * sum(design.widths) ** 2
         if (
             method.name in ("least-squares", "lda", "qda")
             and self._same_columns
             and partition
-            and not isinstance(training.cases, Batches)
             and cells < _MOST_CELLS
         ):
             rows = training.cases.rows(design)

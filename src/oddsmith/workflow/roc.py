@@ -27,13 +27,11 @@ class Roc(Printable):
     _classes: tuple[curves.Scores, curves.Scores]
     _pandas: bool = False
     _prior: float | None = None  # of the positive class, for the precision
+    _average: float | None = None  # the precision's, if it is known
 
     @property
     def interval(self) -> tuple[float, float]:
-        half = quantile(self.level) * self.variance**0.5
-        return float(np.maximum(self.auc - half, 0)), float(
-            np.minimum(self.auc + half, 1)
-        )
+        return curves.interval(self.auc, self.variance, self.level)
 
     @property
     def curve(self) -> Frame:
@@ -48,7 +46,7 @@ class Roc(Printable):
     @property
     def precision_recall(self) -> Frame:
         """The same thresholds, with the share of those called positive that are so."""
-        threshold, precision, recall, _ = self._precision()
+        threshold, precision, recall = self._precision()
         return as_frame(
             {"threshold": threshold, "precision": precision, "recall": recall},
             self._pandas,
@@ -56,16 +54,16 @@ class Roc(Printable):
 
     @property
     def average_precision(self) -> float:
-        return self._precision()[3]
+        if self._average is not None:
+            return self._average
+        _, precision, recall = self._precision()
+        return float(precision @ np.diff(recall, prepend=0))
 
-    def _precision(self) -> tuple[Floats, Floats, Floats, float]:
-        threshold, false, true = curves.curve(*self._classes)
-        if self._prior is not None:
-            false, true = (
-                false / false[-1] * (1 - self._prior),
-                true / true[-1] * self._prior,
-            )
-        return threshold[1:], *curves.precision_recall(false, true)
+    def _precision(self) -> tuple[Floats, Floats, Floats]:
+        threshold, *weights = curves.curve(*self._classes)
+        called = np.array(weights)[:, 1:]
+        precision = curves.precision(called, called[:, -1], self._prior)
+        return threshold[1:], precision, called[1] / called[1, -1]
 
     def blocks(self) -> list[Block]:
         negative, positive = (count(scores.total) for scores in self._classes)

@@ -12,19 +12,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..compute.jit import Ints
+from ..compute.jit import NO_FLOATS, Floats, Ints
 from ..compute.pieces import SAMPLE_ROWS, Pieces, each
+from ..decisions.labels import firsts
 from ..errors import NeedsWholeTable
 from ..present.progress import Passes
 from ..tables import batches, cells, vocabulary
 from ..tables.columns import Columns, Labels
 from ..tables.design import Design
-from ..tables.expressions import evaluate, learn, learns
+from ..tables.expressions import evaluate, learn_from
 from ..tables.syntax import Node
 from ..tables.table import Table, option
 from ..tables.vocabulary import Held, Style, Vocabulary
 from . import training as whole
-from .batched import Batches, copied, joined, require_rows, stacked
+from .batched import Batches, joined, require_rows, stacked, totals_of
 from .cases import Cases
 from .question import Question
 from .training import MOST_CLASSES, Outline, Recipe, Request, Training
@@ -114,7 +115,11 @@ def _of_pieces(recipe: Recipe, tables: Pieces[Table]) -> Training:
         sum(c.gaps.zeros for c in census),
     ).notes(recipe.weights)
 
-    nodes = _with_states([f for term in outline.terms for f in term], pieces, count)
+    places = _Places(pieces, [c.rows for c in census])
+    pieces = pieces.only(np.flatnonzero(sizes).tolist())
+    unweighted = pieces.map(lambda p: (p.columns, len(p.kept), NO_FLOATS))
+    factors = dict.fromkeys(f for term in outline.terms for f in term)
+    nodes = {node: learn_from(node, unweighted) for node in factors}
     witnesses, seen = _witnesses(
         pieces, recipe.formula.target, [*nodes.values()], count
     )
@@ -123,22 +128,22 @@ def _of_pieces(recipe: Recipe, tables: Pieces[Table]) -> Training:
     design = Design.learn(outline.intercept, terms, few.columns, seen)
     stride = count // SAMPLE_ROWS | 1
 
-    def checked(piece: _Piece) -> list[Cases]:
-        if not (cases := _cases(piece, question, single)).count:
-            return []
+    def checked(piece: _Piece) -> tuple[Cases, Floats]:
+        cases = _cases(piece, question, single)
         check_finite(piece.table, piece.kept, question, design, cases)
         # Two at least, to show whether the costs differ by row.
-        return [cases.take(np.r_[0 : cases.count : stride, cases.count - 1])]
+        some = cases.take(np.r_[0 : cases.count : stride, cases.count - 1])
+        return some, totals_of(cases)
 
-    some = pieces.reduce(checked, list.__iadd__)
-    sample = joined(some)
+    some, totals = zip(*each(pieces, checked), strict=True)
+    cases = pieces.map(lambda piece: _cases(piece, question, single))
     notes += [note for found in learned.values() for note in found.notes]
     return Training(
         question,
         design,
-        Batches(pieces.map(lambda p: _cases(p, question, single)), sizes, sample),
+        Batches(cases, np.array(totals), joined(some)),
         outline.terms,
-        _Places(pieces, [c.rows for c in census]),
+        places,
         None,
         (*notes, *dropped, *target_notes),
     )
@@ -221,61 +226,34 @@ def _agreed(census: list[_Census], names: list[str]) -> dict[str, cells.Learned]
     return found
 
 
-def _with_states(
-    nodes: list[Node], pieces: Pieces[_Piece], count: int
-) -> dict[Node, Node]:
-    """Scales and knots come from all the rows, one term's columns at a time."""
-
-    def column(name: str) -> Any:
-        return stacked(each(pieces, lambda piece: copied(piece.columns[name])))
-
-    found = {node: node for node in nodes}
-    for node in filter(learns, found):
-        require_rows(count, 6 + len(node.columns))
-        found[node] = learn(node, {name: column(name) for name in node.columns}, count)
-    return found
-
-
 def _witnesses(
     pieces: Pieces[_Piece], target: Node, nodes: list[Node], count: int
 ) -> tuple[Columns, int]:
-    def telling(columns: Columns) -> list[Columns]:
-        if not (rows := len(next(iter(columns.values())))):
-            return []
+    def telling(columns: Columns) -> Columns:
+        rows = len(next(iter(columns.values())))
         found = [*columns.values(), *(evaluate(node, columns, rows) for node in nodes)]
-        firsts = [_firsts(v.codes) for v in found if isinstance(v, Labels)]
+        levels = [firsts(v.codes) for v in found if isinstance(v, Labels)]
         y = evaluate(target, columns, rows)
         values = y.codes if isinstance(y, Labels) else y
         # More values than there may be classes show that the target is a number.
-        if len(own := _firsts(values[: 4 * MOST_CLASSES])) <= MOST_CLASSES:
-            own = _firsts(values)
+        if len(own := firsts(values[: 4 * MOST_CLASSES])) <= MOST_CLASSES:
+            own = firsts(values)
         bad = np.flatnonzero(~np.isfinite(values))[:1]
-        chosen = np.unique(np.concatenate([own[: MOST_CLASSES + 1], bad, *firsts]))
-        return [{name: values[chosen] for name, values in columns.items()}]
+        chosen = np.unique(np.concatenate([own[: MOST_CLASSES + 1], bad, *levels]))
+        return {name: values[chosen] for name, values in columns.items()}
 
-    def merge(a: list[Columns], b: list[Columns]) -> list[Columns]:
-        if not (a and b):
-            return a or b
-        return telling({name: stacked([a[0][name], b[0][name]]) for name in a[0]})
+    def merge(a: Columns, b: Columns) -> Columns:
+        return telling({name: stacked([a[name], b[name]]) for name in a})
 
-    (columns,) = pieces.reduce(lambda piece: telling(piece.columns), merge)
+    columns = pieces.reduce(lambda piece: telling(piece.columns), merge)
     found = len(next(iter(columns.values())))
     # Repeated, so that having a level to each row does not look like an identifier.
     rows = np.arange(min(count, max(2 * found, _LEAST_WITNESSES))) % found
     return {name: values[rows] for name, values in columns.items()}, len(rows)
 
 
-def _firsts(values: Any) -> Ints:
-    """The first row of each distinct value."""
-    early = np.unique(values[:_LEAST_WITNESSES], return_index=True)
-    later = np.flatnonzero(~np.isin(values, early[0]))  # mostly none, so no long sort
-    return np.append(early[1], later[np.unique(values[later], return_index=True)[1]])
-
-
 def _cases(piece: _Piece, question: Question, single: dict[str, float]) -> Cases:
-    if not (count := len(piece.kept)):
-        empty = np.empty(0)
-        return Cases(piece.columns, 0, empty, empty, empty, np.empty((0, 0, 1)))
+    count = len(piece.kept)
     y: Any = evaluate(question.target, piece.columns, count)
     if not isinstance(y, Labels):
         y = np.searchsorted(question.classes, y) if question.classes else np.array(y)

@@ -1,27 +1,28 @@
 """Running the entrants through the splits that a plan asks for."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..compute.jit import Ints
+from ..compute.jit import NO_INDEX, Ints
+from ..compute.pieces import Pieces, Resident, summed
 from ..tables.table import ReadOptions
-from .batched import Batches, require_rows
+from .applying import Reading, labelled
+from .batched import in_memory, outcomes, pieces_of
 from .cases import Cases
 from .fairness import scorable
 from .folds import LEAVE_ONE_OUT, Plan, Split
-from .intake import take_in
 from .training import Training
 from .validation import Entrant, Showing, validate, validate_by_row
 
 
 class Trial(NamedTuple):
-    """What came of validation. With repeats, `rows` names each row several times."""
+    """What came of validation. With repeats, a piece names each row several times."""
 
     showings: list[Showing]
     constant: Showing
-    rows: Ints
-    tested: Cases
+    tested: Pieces[tuple[Cases, Ints]]  # without columns, and their rows in the piece
     overlap: float  # Nadeau and Bengio's 1/J + n_test/n_train, over 1/J
     notes: list[str]
 
@@ -29,34 +30,31 @@ class Trial(NamedTuple):
 def try_out(
     training: Training, entrants: list[Entrant], plan: Plan, read: ReadOptions | None
 ) -> Trial:
-    cases = training.cases
-    if isinstance(cases, Batches):  # every entrant's predictions for every row are held
-        each = 6 + 2 * len(training.question.classes)
-        require_rows(cases.count, 8 + plan.repeats * (1 + len(entrants)) * each)
     if plan.test is not None:
-        intake = take_in(
-            plan.test, training.question, training.design, labelled=True, options=read
-        )
-        notes, rows = intake.require_rows(), np.arange(intake.cases.count)
-        split = Split(rows, np.arange(cases.count))
-        return Trial(
-            *validate(training, entrants, [[split]], intake.cases),
-            rows,
-            intake.cases,
-            1,
-            notes,
-        )
+        reading = Reading(training.question, training.design, read, labelled=True)
+        held_out = labelled(reading, plan.test, lambda cases: cases)
+        split = Resident([[Split(NO_INDEX, NO_INDEX)]])  # `held_out` settles both sides
+        found = validate(training, entrants, [split], held_out.pieces)
+        tested = held_out.pieces.map(lambda own: (outcomes(own), np.arange(own.count)))
+        return Trial(*found, tested, 1, held_out.notes)
     if plan.folds == LEAVE_ONE_OUT:
+        training = replace(training, cases=in_memory(training.cases))
         known, notes = scorable(training, None)
-        rows = np.flatnonzero(known)
-        return Trial(
-            *validate_by_row(training, entrants, rows), rows, cases.take(rows), 2, notes
-        )
+        rows = np.flatnonzero(known.first())
+        tested = Resident([(outcomes(training.cases).take(rows), rows)])
+        return Trial(*validate_by_row(training, entrants, rows), tested, 2, notes)
     rounds = plan.rounds(training)
-    known, notes = scorable(training, [split for splits in rounds for split in splits])
-    rows = np.concatenate([s.test[known[s.test]] for splits in rounds for s in splits])
-    overlap = 1 + len(rows) / len(rounds) / len(
-        rounds[0][-1].training_rows(cases.count)
-    )
-    showings, constant = validate(training, entrants, rounds, known=known)
-    return Trial(showings, constant, rows, cases.outcomes().take(rows), overlap, notes)
+    known, notes = scorable(training, rounds)
+    pieces = pieces_of(training.cases).beside(known, *rounds)
+
+    def in_turn(piece: tuple[Any, ...]) -> tuple[Cases, Ints, int]:
+        cases, known, *rounds = piece
+        rows = np.concatenate([s.test[known[s.test]] for own in rounds for s in own])
+        trained = len(rounds[0][-1].training_rows(cases.count))
+        return outcomes(cases).take(rows), rows, trained
+
+    turns = pieces.map(in_turn).kept()
+    tests, trained = summed(turns, lambda own: np.array([len(own[1]), own[2]]))
+    found = validate(training, entrants, rounds, known=known)
+    overlap = 1 + tests / len(rounds) / trained
+    return Trial(*found, turns.map(lambda own: own[:2]), overlap, notes)
