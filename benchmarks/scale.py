@@ -18,6 +18,14 @@ from . import data
 from .harness import Race, case
 
 _ROWS, _COLUMNS, _PARTITION = 4_000_000, 20, 250_000
+_COMMANDS = [
+    ("fit", "table.parquet", "late ~ ."),
+    ("fit", "table.csv", "late ~ ."),
+    ("predict", "model", "table.parquet", "-o", "out.parquet"),
+    ("predict", "model", "table.csv", "-o", "out.csv"),
+    ("evaluate", "model", "table.parquet"),
+    ("compare", "table.parquet", "late ~ .", "--method=logistic,lda", "--folds=3"),
+]
 
 
 @functools.cache
@@ -106,7 +114,7 @@ def _measured(folder, *arguments):
 
 
 def main():
-    print("| Rows | File | `fit` | `predict` |\n|--:|---|--:|--:|")
+    print("| Command | File | Rows | Time, peak |\n|---|---|--:|--:|")
     for rows in map(int, sys.argv[1:] or (2_000_000, 20_000_000)):
         with tempfile.TemporaryDirectory() as name:
             _write(folder := Path(name), rows)
@@ -114,17 +122,10 @@ def main():
                 "late ~ .", pl.read_parquet(folder / "table.parquet", n_rows=10_000)
             )
             model.save(folder / "model")
-            for kind in ("parquet", "csv"):
-                table = f"table.{kind}"
-                size = (folder / table).stat().st_size / 1e6
-                fit = _measured(folder, "fit", table, "late ~ .")
-                predict = _measured(
-                    folder, "predict", "model", table, "-o", f"out.{kind}"
-                )
-                print(
-                    f"| {rows:,} | {kind}, {size:,.0f} MB | {fit} | {predict} |",
-                    flush=True,
-                )
+            for command, *arguments in _COMMANDS:
+                table = next(own for own in arguments if own.startswith("table."))
+                found = _measured(folder, command, *arguments)
+                print(f"| `{command}` | {table} | {rows:,} | {found} |", flush=True)
 
 
 if __name__ == "__main__":
