@@ -8,6 +8,7 @@ import numpy as np
 from ..compute import device, threads
 from ..compute.blocks import Block, Matrix, Source, row_spans, rows_of
 from ..compute.jit import Floats
+from ..compute.pieces import Pieced, class_totals
 from ..compute.softmax import softmax
 from ..errors import InputError
 
@@ -68,18 +69,18 @@ def log_probabilities(scores: Floats) -> Floats:
 
 def class_weights(source: Source, classes: int) -> tuple[Floats, Floats]:
     """The number of rows in each class, and their total weight."""
+    if isinstance(source, Pieced) and source.by_class is not None:
+        return source.by_class[0], source.by_class[1]
 
     def summarise(block: Block) -> Floats:
+        if not device.on_card(block.y):
+            return class_totals(block.y, block.weight, classes)
         rows = device.to_host(np.bincount(block.y, minlength=classes)).astype(float)
         if not block.weight.size:
-            return np.array([rows, rows])
-        if device.on_card(block.y):
-            # There a weighted count adds in no fixed order, and would not repeat.
-            sums = [
-                float((block.weight * (block.y == k)).sum()) for k in range(classes)
-            ]
-            return np.stack([rows, sums])
-        return np.stack([rows, np.bincount(block.y, block.weight, classes)])
+            return np.stack([rows, rows])
+        # There a weighted count adds in no fixed order, and would not repeat.
+        sums = [float((block.weight * (block.y == k)).sum()) for k in range(classes)]
+        return np.stack([rows, sums])
 
     rows, weight = source.compact.reduce(summarise, threads.add)
     return rows, weight

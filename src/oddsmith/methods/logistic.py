@@ -8,6 +8,7 @@ import numpy as np
 from ..compute.blocks import Block, Mapped, Matrix, Rows, Source, with_columns
 from ..compute.jit import Floats
 from ..compute.likelihood import log_likelihood
+from ..compute.pieces import Pieces
 from ..errors import InputError, counted, listed
 from .base import LARGEST, Names, class_weights, refuse_non_finite
 from .coordinates import Coordinates
@@ -107,7 +108,8 @@ def fit_logistic(
         if start and not space.whitening and np.array_equal(start.kept, space.kept):
             guess = resume(space.likelihood, start.about(space.shift), reach)
         elif sample is not None and not space.whitening:
-            guess = warm_start(space.likelihood, sample, guess.theta, reach)
+            full, theta = space.likelihood, guess.theta
+            guess = sample.map(lambda own: warm_start(full, own, theta, reach)).first()
         elif not (space.whitening or offsets.size):
             shares = (
                 counts / counts.sum() if intercept else np.full(classes, 1 / classes)
@@ -184,7 +186,11 @@ def _check_options(classes: int, columns: int, ridge: float, firth: bool) -> Non
 
 
 def _coordinates(
-    source: Source, sample: Rows | None, names: Names, intercept: bool, ridge: float
+    source: Source,
+    sample: Pieces[Rows] | None,
+    names: Names,
+    intercept: bool,
+    ridge: float,
 ) -> tuple[Coordinates, Moments, Factor | None]:
     """Find the aliased columns. Also returns the moments that showed them."""
     classes, columns = len(names.classes), source.shape[1]
@@ -192,7 +198,7 @@ def _coordinates(
     eligible = eligible_columns(columns, intercept=intercept)
     if sample is not None:
         # Columns that are independent in the sample are so in the whole.
-        moments = summarise(sample, shift, reach=True)
+        moments = sample.map(lambda own: summarise(own, shift, reach=True)).first()
         factor = factor_quickly(
             moments.products.grams()[0], shift, eligible, source.rounding
         )

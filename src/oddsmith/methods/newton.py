@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..compute.blocks import Block, Rows, Source, gather
+from ..compute.blocks import Block, Rows, Source
 from ..compute.device import beside, namespace
 from ..compute.jit import NO_FLOATS, Floats
+from ..compute.pieces import Pieces, gathered
 from ..compute.products import Products
 from .ascent import Ascent
 from .likelihood import Likelihood
@@ -41,10 +42,11 @@ class Guess(NamedTuple):
     null: bool = False  # whether θ has no slopes
 
 
-def stratified_sample(source: Source, rows: Floats) -> Rows | None:
+def stratified_sample(source: Source, rows: Floats) -> Pieces[Rows] | None:
     """Rows spread through the source, weighted to stand for it; None if it is small.
 
     Rare classes are sampled more densely, since they hold most of the information.
+    The sample is one piece, which stays on a worker if the source is on a cluster.
     """
     total, columns = source.shape
     # The sample is held in memory, which the rows of a source in pieces may not fit.
@@ -61,7 +63,8 @@ def stratified_sample(source: Source, rows: Floats) -> Rows | None:
         block = block.take(np.flatnonzero(draw - np.floor(draw) < rates[block.y]))
         return block._replace(weight=block.weights() / rates[block.y])
 
-    return Rows(*gather(source.compact, choose), source.rounding)
+    rounding = source.rounding
+    return gathered(source.compact, choose).map(lambda block: Rows(*block, rounding))
 
 
 def warm_start(full: Likelihood, sample: Rows, theta: Floats, reach: Floats) -> Guess:
