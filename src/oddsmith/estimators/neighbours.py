@@ -1,26 +1,29 @@
 """Nearest neighbours as estimators."""
 
+import copy
+import functools
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from ..compute import threads
-from ..compute.blocks import Rows
+from ..compute import cluster, threads
+from ..compute.blocks import Rows, Source
 from ..compute.jit import NO_FLOATS, Floats, Ints
 from ..compute.pieces import Pieced
 from ..errors import InputError, counted
 from ..methods import options
 from ..methods.base import Names, refuse_non_finite
 from ..methods.neighbours import Criterion, NeighboursFit, fit_neighbours, usable_rows
-from ..methods.scattered import ScatteredFit, fit_scattered
+from ..methods.scattered import ScatteredFit, fit_scattered, outcomes_of
 from . import card, partitioned
 from .base import Classifier, Estimator
 
 
 class _Neighbours(Estimator):
-    _fit: NeighboursFit | ScatteredFit
+    _fit: NeighboursFit
     n_neighbors: int | str
     weights: str
     standardize: bool
@@ -39,21 +42,16 @@ class _Neighbours(Estimator):
             == "distance",
             "median": self._wants_median(),
         }
-        fit: NeighboursFit | ScatteredFit
         with self._threads(X):
             rows, names = self._source(X, y, sample_weight)
+            given["criterion"] = self._criterion(rows)
             if isinstance(rows, Rows):
-                fit = fit_neighbours(
-                    rows, names, criterion=self._criterion(rows), **given
-                )
-            elif chosen:
-                raise InputError(
-                    "k is chosen by leave-one-out, which needs the rows in memory. "
-                    "Choose it on a sample, and give it as n_neighbors."
-                )
+                fit = fit_neighbours(rows, names, **given)
             else:
                 assert isinstance(rows, Pieced)
                 fit = fit_scattered(rows, names, **given)
+                if sample_weight is not None:
+                    self._kept_rows: Any = partitioned.KeptRows(X, sample_weight)
         self.n_neighbors_, self.n_samples_fit_ = fit.k, rows.shape[0]
         self._fit, self.notes_ = fit, list(fit.notes)
         return self
@@ -70,14 +68,19 @@ class _Neighbours(Estimator):
         Of rows at the same distance, the earlier come first. Without X, each
         training row is asked about, and is not its own neighbour.
         """
-        fit = self._whole_fit()
+        self._require_fit()
+        fit = self._whole_fit() if X is None else self._fit
         k = fit.k if n_neighbors is None else options.whole("n_neighbors", n_neighbors)
-        if k + (X is None) > len(fit.y):
+        if k + (X is None) > fit.size:
             raise InputError(
                 f"n_neighbors is {k:,}, but there are only "
-                f"{counted(len(fit.y) - (X is None), 'row')} to choose from. Ask for "
+                f"{counted(fit.size - (X is None), 'row')} to choose from. Ask for "
                 "fewer."
             )
+        if cluster.is_dask(X):
+            ask = functools.partial(copy.copy(self).kneighbors, n_neighbors=k)
+            distance, rows = partitioned.arrays(X, ask, (k,), [float, np.int64])
+            return (distance, rows) if return_distance else rows
         with self._threads(fit.x):
             queries = fit.x if X is None else self._matrix(X, reset=False)[:]
             if usable_rows(queries, fit.scale) is not None:
@@ -115,11 +118,12 @@ class _Neighbours(Estimator):
             )
         return self._fit
 
-    def _criterion(self, rows: Rows) -> Criterion:
-        def criterion(predicted: Floats, numbers: Ints) -> float:
-            weight = rows.weight[numbers] if rows.weight.size else None
-            losses = self._losses(predicted, rows.y[numbers])
-            return float(np.average(losses, weights=weight))
+    def _criterion(self, rows: Source) -> Criterion:
+        def criterion(numbers: Ints) -> Callable[[Floats], float]:
+            own = outcomes_of(rows, numbers)
+            return lambda votes: float(
+                np.average(self._losses(votes, own.y), weights=own.weights())
+            )
 
         return criterion
 

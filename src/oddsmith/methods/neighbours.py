@@ -42,8 +42,8 @@ from .moments import SMALLEST, refuse_tiny, rough_centre
 K_CANDIDATES = (1, 3, 5, 9, 15, 25, 41, 65, 101, 161)
 MOST_TUNING_ROWS = 20_000
 
-# The mean loss of leave-one-out predictions (rows, K or 1), given the rows' numbers.
-Criterion = Callable[[Floats, Ints], float]
+# Given rows' numbers: the mean loss of their leave-one-out predictions (rows, K or 1).
+Criterion = Callable[[Ints], Callable[[Floats], float]]
 
 
 class Voters:
@@ -169,6 +169,18 @@ class NeighboursFit:
         return self._voters
 
     @property
+    def size(self) -> int:
+        return len(self.y)
+
+    @property
+    def total(self) -> float:
+        return float(self.weight.sum()) if self.weight.size else len(self.y)
+
+    @property
+    def heaviest(self) -> float:
+        return float(self.weight.max()) if self.weight.size else 1.0
+
+    @property
     def counts(self) -> Floats:
         return np.bincount(self.y, self.weight if self.weight.size else None).astype(
             float
@@ -203,22 +215,25 @@ class NeighboursFit:
         """All rows, or a sample chosen by content, so that order does not matter."""
         if len(self.y) <= MOST_TUNING_ROWS:
             return np.arange(len(self.y))
-        hashes = row_hashes(
-            np.column_stack([row_hashes(self.x) >> np.uint64(11), self.y])
-        )
-        # Twins must not share one fate, so each is told apart by its turn among them.
-        order = np.argsort(hashes)
-        turn = np.arange(len(order)) - np.searchsorted(hashes[order], hashes[order])
-        draws = row_hashes(np.column_stack([hashes[order] >> np.uint64(11), turn]))
-        return np.sort(
-            order[np.argpartition(draws, MOST_TUNING_ROWS)[:MOST_TUNING_ROWS]]
-        )
+        return sample_by_content(content_hashes(self.x, self.y))
 
     def leave_one_out(self, ks: Ints, rows: Ints) -> Floats:
         """Each row's prediction from the others, for each k: (rows, ks, K or 1)."""
         return self.voters.vote(
             self.x[rows], ks, by_distance=self.by_distance, own=rows
         )
+
+
+def content_hashes(x: NDArray[Any], y: NDArray[Any]) -> NDArray[np.uint64]:
+    return row_hashes(np.column_stack([row_hashes(x) >> np.uint64(11), y]))
+
+
+def sample_by_content(hashes: NDArray[np.uint64]) -> Ints:
+    # Twins must not share one fate, so each is told apart by its turn among them.
+    order = np.argsort(hashes)
+    turn = np.arange(len(order)) - np.searchsorted(hashes[order], hashes[order])
+    draws = row_hashes(np.column_stack([hashes[order] >> np.uint64(11), turn]))
+    return np.sort(order[np.argpartition(draws, MOST_TUNING_ROWS)[:MOST_TUNING_ROWS]])
 
 
 def fit_neighbours(
@@ -262,7 +277,7 @@ def fit_neighbours(
     if k is not None:
         return fit
     assert criterion is not None
-    return _with_best_k(fit, total, criterion, groups)
+    return with_best_k(fit, criterion, groups)
 
 
 def check_k(k: int | None, total: float, rows: int, weighted: bool) -> None:
@@ -317,11 +332,12 @@ def inverse_deviations(source: Source, names: Names) -> Floats:
     return np.asarray(np.where(varies, variance, np.inf) ** -0.5)
 
 
-def _with_best_k(
-    fit: NeighboursFit, total: float, criterion: Criterion, groups: Ints | None
+def with_best_k(
+    fit: NeighboursFit, criterion: Criterion, groups: Ints | None
 ) -> NeighboursFit:
     """One search serves every candidate. A tie goes to the larger, smoother k."""
-    others = total - (fit.weight.max() if fit.weight.size else 1)
+    total = fit.total
+    others = total - fit.heaviest
     if groups is not None:
         parts = np.unique(groups, return_inverse=True)[1] % 5
         others = (
@@ -331,7 +347,7 @@ def _with_best_k(
         raise InputError("There are too few rows to choose k by leave-one-out. Give k.")
     ks = np.array([k for k in K_CANDIDATES if k <= others])
     rows, notes = fit.tuning_rows(), fit.notes
-    if len(rows) < len(fit.y):
+    if len(rows) < fit.size:
         notes += (
             f"k was chosen by leaving out each of a sample of {len(rows):,} rows.",
         )
@@ -340,7 +356,8 @@ def _with_best_k(
     else:
         predictions = _from_other_parts(fit, ks, rows, parts)
         notes += ("k was chosen by leaving out whole groups, a fifth at a time.",)
-    losses = np.array([criterion(predictions[:, i], rows) for i in range(len(ks))])
+    loss = criterion(rows)
+    losses = np.array([loss(predictions[:, i]) for i in range(len(ks))])
     best = np.flatnonzero(losses <= losses.min() + 1e-12 * abs(losses.min()))[-1]
     return replace(
         fit, k=int(ks[best]), tried=np.column_stack([ks, losses]), notes=notes

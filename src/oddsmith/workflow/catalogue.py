@@ -4,11 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-import numpy as np
-
 from ..compute.blocks import Mapped, Rows, Source, streamed
-from ..compute.jit import Floats, Ints
-from ..decisions import rule
 from ..errors import InputError, listed, suggestion
 from ..methods import options
 from ..methods.base import Names
@@ -17,12 +13,13 @@ from ..methods.indicator import IndicatorFit, fit_indicator
 from ..methods.least_squares import LeastSquaresFit, fit_least_squares
 from ..methods.logistic import LogisticFit, fit_logistic
 from ..methods.naive_bayes import NaiveBayesFit, fit_naive_bayes
-from ..methods.neighbours import NeighboursFit, fit_neighbours
+from ..methods.neighbours import NeighboursFit
 from ..methods.outside import OutsideFit, fit_outside
 from ..methods.quantile import QuantileFit, fit_quantile
 from ..tables.design import Design
 from .batched import Batches
 from .cases import Cases
+from .neighbours import neighbours
 from .question import Question
 
 Fit = (
@@ -170,64 +167,6 @@ def _naive_bayes(job: Job, **given: Any) -> Fit:
     )
 
 
-def _neighbours(
-    job: Job,
-    *,
-    k: int | None = None,
-    standardize: bool = True,
-    weighting: str = "uniform",
-) -> Fit:
-    question, cases = job.question, job.cases
-    weight = cases.sampling(question).weight
-
-    def numeric_loss(predicted: Floats, rows: Ints) -> float:
-        error = np.abs(predicted[:, 0] - cases.y[rows])
-        return float(
-            np.average(error if question.absolute else error**2, weights=weight[rows])
-        )
-
-    def decision_loss(shares: Floats, rows: Ints) -> float:
-        # A decision needs the probabilities only up to a factor.
-        cost = cases.cost_of(rows)
-        action = rule.cheapest(
-            rule.expected_losses((shares * correction).T, cost), preference
-        )
-        return float(
-            np.average(rule.incurred(cases.y[rows], action, cost), weights=weight[rows])
-        )
-
-    def brier_score(shares: Floats, rows: Ints) -> float:
-        error = shares[:, 1] - cases.y[rows]
-        return float(
-            np.average(
-                error**2, weights=cases.weight[rows] if cases.weight.size else None
-            )
-        )
-
-    if question.classes:
-        sample = np.bincount(cases.y, cases.weight if cases.weight.size else None)
-        correction = np.bincount(cases.y, weight) / sample
-        preference = rule.preference(cases.y, weight, cases.cost)
-    # A demanded threshold overrides the costs, so then the probabilities are judged.
-    criterion = (
-        brier_score
-        if question.demand
-        else decision_loss
-        if question.classes
-        else numeric_loss
-    )
-    return fit_neighbours(
-        job.rows,
-        job.names,
-        k=k,
-        criterion=criterion,
-        standardize=standardize,
-        by_distance=weighting == "distance",
-        median=question.absolute,
-        groups=cases.groups,
-    )
-
-
 _COVARIANCE = {"shrinkage": options.shrinkage, "mle": options.flag}
 
 # From the simplest to the most flexible, which is how a draw between them is settled.
@@ -283,7 +222,7 @@ METHODS = {
             "knn",
             "Nearest neighbours",
             "either",
-            _neighbours,
+            neighbours,
             {
                 "k": options.whole,
                 "standardize": options.flag,
