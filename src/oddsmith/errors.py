@@ -20,6 +20,14 @@ class NeedsWholeTable(InputError):
     """Read in pieces, the table might be misread. It is read whole if it fits."""
 
 
+class AbsentColumn(InputError):
+    """A table lacks the column called `name`."""
+
+    def __init__(self, message: str, name: str = "") -> None:
+        super().__init__(message)
+        self.name = name
+
+
 class OddsmithWarning(UserWarning):
     """The result stands, but it is not quite what was asked for."""
 

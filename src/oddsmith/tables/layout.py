@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from ..errors import InputError, suggestion, warn
+from ..errors import AbsentColumn, InputError, suggestion, warn
 from .spelling import cleaned, folded
 
 HEAD_ROWS = 200  # the header is looked for in this many
@@ -74,7 +74,7 @@ def choose(
         if not (found := alike.pop(folded(name), None)):
             others = [other for other in names if other]
             hint = suggestion(name, others) if others else "It has no column names."
-            raise InputError(f'There is no column "{name}" in {origin}. {hint}')
+            raise AbsentColumn(f'There is no column "{name}" in {origin}. {hint}', name)
         chosen[name] = found
         taken.update(found)
     if selection.everything:
