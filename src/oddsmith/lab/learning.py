@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from ..compute import threads
+from ..compute.pieces import Resident
 from ..decisions.intervals import Estimate
 from ..errors import InputError
 from ..methods import options as checks
@@ -118,7 +119,7 @@ def learning_curve(
         question, cases = training.question, training.cases
         linear = catalogue.default_for(question).name
         entrants = entrants or entrants_of([linear, "knn"], options)
-        (cut,) = Plan(folds, 1, None, None, None, seed).rounds(training)
+        cut = Plan(folds, 1, None, None, None, seed).rounds(training)[0].first()
         orders = [even_order(training, s.training_rows(cases.count), rng) for s in cut]
         tested = cases.take(np.concatenate([split.test for split in cut]))
         sampling = tested.sampling(question, repeats=bool(question.classes))
@@ -128,11 +129,12 @@ def learning_curve(
                 Split(test=s.test, train=order[:size])
                 for s, order in zip(cut, orders, strict=True)
             ]
-            showings = validate(training, entrants, [parts])[0]
+            showings = validate(training, entrants, [Resident([parts])])[0]
             for entrant, showing in zip(entrants, showings, strict=True):
                 found = Estimate(np.nan)
                 if not showing.failure:
-                    found = sampling.estimate(showing.joined().losses(question, tested))
+                    made = showing.joined().first()
+                    found = sampling.estimate(made.losses(question, tested))
                 steps.append(Step(entrant.label, size, found, showing.failure))
     if all(step.problem for step in steps):
         raise InputError(f"No method could be fitted. {steps[-1].problem}")

@@ -16,7 +16,7 @@ from ..tables.table import ReadOptions
 from ..workflow import catalogue
 from ..workflow.cases import Cases
 from ..workflow.intake import take_in
-from ..workflow.predictor import Predictor, train
+from ..workflow.predictor import Predictor, relearned, train
 from ..workflow.question import Question
 from ..workflow.training import Request, Training, prepare
 from . import stacks
@@ -68,7 +68,7 @@ def bootstrap(
                 "under absolute loss. Remove the loss."
             )
         seen, unseen, notes = _split(training, test, read, rng)
-        design = training.design.relearned(training.terms, seen.columns, seen.count)
+        design = relearned(training.design, training.terms, seen)
         columns = max(sum(design.widths), 1)
         check_work(seen.count, columns, repeats)
         check_size(unseen.count, max(len(question.actions), Squared.width))

@@ -97,17 +97,6 @@ class Design:
             )
         return design
 
-    def relearned(
-        self, terms: Sequence[FormulaTerm], columns: Columns, rows: int
-    ) -> "Design":
-        """With scales and knots taken from other rows. The levels stay as they are."""
-        nodes = dict.fromkeys(node for term in terms for node in term)
-        factors = (
-            replace(factor, node=learn(node, columns, rows))
-            for factor, node in zip(self.factors, nodes, strict=True)
-        )
-        return replace(self, factors=tuple(factors))
-
     @property
     def term_names(self) -> list[str]:
         return [

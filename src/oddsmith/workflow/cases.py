@@ -86,10 +86,6 @@ class Cases:
     def with_absent_cells(self, design: Design) -> Design:
         return with_absent_cells(design, self.columns, self.count)
 
-    def outcomes(self) -> "Cases":
-        """Without the columns: all that judging predictions takes."""
-        return Cases({}, self.count, self.y, self.weight, self.offset, self.cost)
-
     def pooled(self, classes: int) -> "Cases":
         """Cases with the same total weight and cost in each class, perhaps fewer."""
         return self

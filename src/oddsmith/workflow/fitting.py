@@ -9,9 +9,9 @@ from ..errors import InputError, warn
 from ..tables.table import ReadOptions
 from . import catalogue, origin, saving
 from .assessment import Assessment
+from .estimable import train_for_use
 from .inference import Study
 from .model import Model
-from .predictor import train
 from .streaming import prepare_by_size
 from .training import Request, Training
 
@@ -85,10 +85,8 @@ def fitted(
     made: origin.Origin = origin.UNKNOWN,
 ) -> Model:
     """Train on all the rows, and warn of what the fit had to change."""
-    cases = training.cases
-    design = cases.with_absent_cells(training.design)
-    predictor = train(method, training.question, design, cases, options)
-    cases.detach(predictor.design)
+    predictor = train_for_use(method, training, options)
+    training.cases.detach(predictor.design)
     record = saving.Record(
         method.name,
         dict(options),
