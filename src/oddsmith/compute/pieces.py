@@ -304,7 +304,7 @@ def class_totals(y: NDArray[Any], weight: Floats, classes: int) -> Floats:
     if not classes:
         return np.array([[len(y)], [weight.sum() if weight.size else len(y)]], float)
     rows = np.bincount(y, minlength=classes).astype(float)
-    return np.stack([rows, np.bincount(y, weight, classes) if weight.size else rows])
+    return np.array([rows, np.bincount(y, weight, classes) if weight.size else rows])
 
 
 def source_of(pieces: Pieces[Rows], count: int, classes: int) -> Source:
