@@ -20,7 +20,7 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
-        if not module.name.startswith("_"):
+        if module.name not in ("__main__", "gpu"):  # which has its own command
             importlib.import_module(f"{__package__}.{module.name}")
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)

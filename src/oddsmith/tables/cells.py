@@ -69,8 +69,11 @@ class _Words(NamedTuple):
 
 def learn(table: Table, name: str, role: Role = "term") -> Learned:
     """A training column, as whatever it holds. A mistyped cell is refused."""
-    series = _column(table, name)
     declared = name in table.categories and role != "number"
+    number = "." if table.lean > 0 else ""
+    if (given := table.frame.get_column(name)).dtype == pl.Float64 and not declared:
+        return Learned(_unless_missing(given.to_numpy(), table), "number", number)
+    series = _column(table, name)
     if series.dtype == pl.Boolean:
         return Learned(parse(table, name, "boolean").values, "boolean")
     if series.dtype.is_temporal() and role != "category":
@@ -82,7 +85,7 @@ def learn(table: Table, name: str, role: Role = "term") -> Learned:
         values = _floats(series, table, categorical=declared or role == "category")
         if declared and role == "term":
             return Learned(Labels.of_numbers(values), "text")
-        return Learned(values, "number", "." if table.lean > 0 else "")
+        return Learned(values, "number", number)
 
     if role != "category" and not declared and (plain := _plain(series, table)):
         return Learned(plain[0], "number", plain[1])
@@ -365,9 +368,11 @@ def _floats(series: pl.Series, table: Table, *, categorical: bool) -> Floats:
     # By way of its digits, 0.1 is the same category in any precision.
     if series.dtype.is_decimal() or (categorical and series.dtype == pl.Float32):
         series = series.cast(pl.String)
-    values = (
-        series if series.dtype == pl.Float64 else series.cast(pl.Float64)
-    ).to_numpy()
+    floats = series if series.dtype == pl.Float64 else series.cast(pl.Float64)
+    return _unless_missing(floats.to_numpy(), table)
+
+
+def _unless_missing(values: Floats, table: Table) -> Floats:
     if codes := [w for w in table.options.missing if numerals.PLAIN.fullmatch(w)]:
         return np.where(np.isin(values, np.array(codes, float)), np.nan, values)
     return values

@@ -105,13 +105,11 @@ class Design:
 
     @property
     def widths(self) -> list[int]:
-        return [
-            math.prod(
-                self.factors[f].size(full)
-                for f, full in zip(t.factors, t.full, strict=True)
-            )
-            for t in self.terms
-        ]
+        widths = [1] * len(self.terms)
+        for at, term in enumerate(self.terms):
+            for f, full in zip(term.factors, term.full, strict=True):
+                widths[at] *= self.factors[f].size(full)
+        return widths
 
     @property
     def spans(self) -> list[slice]:
@@ -128,7 +126,10 @@ class Design:
                 for f, full in zip(term.factors, term.full, strict=True)
             ]
             # The first factor varies fastest, as in R.
-            names += [":".join(p[::-1]) for p in itertools.product(*parts[::-1])]
+            own = parts[0]
+            for part in parts[1:]:
+                own = [f"{a}:{b}" for b in part for a in own]
+            names += own
         return names
 
     def symmetric(self) -> "Design":
@@ -200,12 +201,14 @@ class DesignMatrix:
     def compressed(self) -> Floats | Mixed:
         """All rows, with each term of many indicators held as one entry a row."""
         design, rows = self.design, self.shape[0]
+        if rows * self.shape[1] < _SMALL_CELLS:
+            return self[:]
         many = [
             t
             for t, term in enumerate(design.terms)
             if self._indicators(term) >= _MANY_LEVELS
         ]
-        if not many or rows * self.shape[1] < _SMALL_CELLS:
+        if not many:
             return self[:]
         few = [t for t in range(len(design.terms)) if t not in many]
         dense = DesignMatrix(design.only(few), self.values, rows)[:]
@@ -292,6 +295,8 @@ def _spanned(
 
 
 def _learn_factor(node: Node, columns: Columns, rows: int) -> Factor:
+    if node.kind == "column" and not isinstance(columns[str(node.value)], Labels):
+        return Factor(node)
     check_comparisons(node, columns)
     node = learn(node, columns, rows)
     value = evaluate(node, columns, rows)

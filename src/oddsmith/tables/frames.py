@@ -18,14 +18,12 @@ _ORIGIN = "the data"
 def read(data: Any, selection: Selection, options: ReadOptions) -> Table:
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(data, pandas.DataFrame):
-        labels = data.columns.tolist()
-        chosen = _choose(labels, selection)
-        # By label is three times as fast, but safe only for distinct words.
-        plain = data.columns.is_unique and all(type(n) is str for n in labels)
-        columns = {
-            name: data[labels[at]] if plain else data.iloc[:, at]
-            for name, at in chosen.items()
-        }
+        chosen = _choose(data.columns.tolist(), selection)
+        if 3 * len(chosen) > data.shape[1]:  # `iloc` takes three times as long for each
+            every = [column for _, column in data.items()]
+            columns = {name: every[at] for name, at in chosen.items()}
+        else:
+            columns = {name: data.iloc[:, at] for name, at in chosen.items()}
         return Table(
             pl.DataFrame([_from_pandas(name, c) for name, c in columns.items()]),
             len(data),
@@ -162,7 +160,7 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
     if getattr(dtype, "tz", None) is not None:
         return _from_numpy(name, column.dt.tz_convert(None).to_numpy())
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
-        return _from_numpy(name, column.to_numpy())
+        return _from_numpy(name, column.values)
     if dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype"):  # nullable
         plain = column.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
         gaps = column.isna().to_numpy()

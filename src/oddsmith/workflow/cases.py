@@ -14,7 +14,6 @@ from ..tables.columns import Columns
 from ..tables.combinations import with_absent_cells
 from ..tables.design import Design, DesignMatrix
 from ..tables.expressions import numbers
-from ..tables.syntax import column
 from .question import Question
 
 
@@ -49,12 +48,11 @@ class Cases:
         return cls(columns, count, y, weight, offset, cost)
 
     def matrix(self, design: Design) -> Matrix:
-        if design not in self._matrices:
+        if (matrix := self._matrices.get(design)) is None:
             values = design.values(self.columns, self.count)
-            self._matrices[design] = DesignMatrix(
-                design, values, self.count
-            ).compressed()
-        return self._matrices[design]
+            matrix = DesignMatrix(design, values, self.count).compressed()
+            self._matrices[design] = matrix
+        return matrix
 
     def rows(self, design: Design) -> Rows:
         rounding: float | Floats = DECIMAL_ROUNDING
@@ -109,21 +107,16 @@ class Cases:
 
     def detach(self, design: Design) -> None:
         """Stop sharing memory with the caller's table, which may yet be changed."""
-        matrix = self._matrices.get(design)
+        matrix, held = self._matrices.get(design), {}
         # A column that the matrix holds as it is has been copied already.
-        held = (
-            {}
-            if not isinstance(matrix, np.ndarray)
-            else {
-                design.factors[term.factors[0]].node: matrix[:, span.start]
-                for term, span in zip(design.terms, design.spans, strict=True)
-                if len(term.factors) == 1
-            }
-        )
+        if isinstance(matrix, np.ndarray):
+            for term, span in zip(design.terms, design.spans, strict=True):
+                node = design.factors[term.factors[0]].node
+                if len(term.factors) == 1 and node.kind == "column":
+                    held[node.value] = matrix[:, span.start]
         for name, values in self.columns.items():
             if isinstance(values, np.ndarray):
-                own = held.get(column(name))
-                self.columns[name] = values.copy() if own is None else own
+                self.columns[name] = held[name] if name in held else values.copy()
 
     def cost_of(self, rows: Ints) -> Floats:
         return self.cost[:, :, rows] if self.cost.shape[2] > 1 else self.cost
