@@ -25,6 +25,7 @@ def predictors(kind, rows, columns, seed=0):
         "correlated 0.999": lambda: data.correlated(rows, columns, seed, 0.999),
         "mixed units": lambda: x * np.geomspace(1e-3, 1e5, columns) + 1e3,
         "an aliased column": lambda: np.column_stack([x[:, 1:], x[:, 1] + x[:, 2]]),
+        "powers": lambda: rng.uniform(1, 2, (rows, 1)) ** np.arange(1, columns + 1),
         "clustered": lambda: 10 * centres[rng.integers(50, size=rows)] + x / 10,
         "duplicated": lambda: x[rng.integers(rows // 50, size=rows)],
         "float32": lambda: x.astype(np.float32),
@@ -41,8 +42,13 @@ def parametric(method, kind, rows, columns, classes):
         np.random.default_rng(3).uniform(0.5, 2, rows) if kind == "weights" else None
     )
     if method == "Least squares":
-        return races.least_squares(x, data.numbers(races.dense(x)), weight)
+        y = data.numbers(races.dense(x))
+        if kind == "nearly perfect":
+            y = x.sum(axis=1) + 1e-5 * y
+        return races.least_squares(x, y, weight)
     y = data.classes(races.dense(x), classes, handicap=8.0 * (kind == "0.1% positives"))
+    if kind == "separated":
+        y = (x[:, 0] + x[:, 5] > 0).astype(int)
     if kind == "sorted by class":
         x, y = x[np.argsort(y)], np.sort(y)
     if kind == "text labels":
@@ -121,8 +127,21 @@ _DEFAULT = "default ~ balance + income + student"
 _CARSEATS = "Sales ~ Income + Advertising + Price + ShelveLoc + Age + Urban + US"
 _LABELS = ("sorted by class", "0.1% positives", "text labels")
 for _method, _kinds in {
-    "Least squares": (*_LAYOUTS, "an aliased column", "sparse", "weights"),
-    "Logistic": (*_LAYOUTS, *_LABELS, "an aliased column", "sparse", "weights"),
+    "Least squares": (
+        *_LAYOUTS,
+        "an aliased column",
+        "sparse",
+        "weights",
+        "nearly perfect",
+    ),
+    "Logistic": (
+        *_LAYOUTS,
+        *_LABELS,
+        "an aliased column",
+        "sparse",
+        "weights",
+        "separated",
+    ),
     "LDA": (*_LAYOUTS, *_LABELS),
     "QDA": ("heavy tails", "float32", "Fortran order", *_LABELS),
 }.items():
@@ -146,6 +165,17 @@ for _method, _kinds in {
                 "",
                 *_shape,
             )
+for _method, _kind, *_shape in (
+    ("Least squares", "powers", 200_000, 8, 2),
+    ("Least squares", "sparse", 30_000, 1000, 2),
+    ("Logistic", "sparse", 30_000, 1000, 2),
+    ("Logistic", "normal", 5000, 1000, 2),
+    ("Logistic", "normal", 20_000, 20, 50),
+    ("LDA", "normal", 100_000, 30, 100),
+):
+    _name = "{}, {:,} × {:,}, {}".format(_method, *_shape[:2], _kind)
+    _many = f", {_shape[2]} classes" * (_shape[2] > 2)
+    add(_name + _many, parametric, _method, _kind, *_shape)
 for _kind in (*_LAYOUTS[:6], "clustered", "duplicated"):
     for _columns in (4, 32):
         add(
