@@ -219,3 +219,69 @@ def test_classes_that_a_sample_already_separates_are_named():
     with pytest.warns(UserWarning, match="apart perfectly"):
         model = od.Logistic().fit(x, y)
     assert (model.predict(x) == y).all()
+
+
+@pytest.mark.filterwarnings("ignore:Separation")
+@pytest.mark.parametrize("rows", [500, 5000, 50_000])
+@pytest.mark.parametrize(("exposed", "positive"), [(20, 30), (5, 6), (100, 102)])
+def test_firth_adds_a_half_to_each_cell_of_a_rare_outcome(rows, exposed, positive):
+    row = np.arange(rows)
+    model = od.Logistic().fit((row < exposed)[:, None], row < positive)
+    odds = (positive - exposed + 0.5) / (rows - positive + 0.5), (exposed + 0.5) / 0.5
+    assert model.intercept_[0] == pytest.approx(np.log(odds[0]), rel=1e-7)
+    assert model.coef_[0, 0] == pytest.approx(np.log(odds[1] / odds[0]), rel=1e-7)
+
+
+@pytest.mark.filterwarnings("ignore:Separation")
+@pytest.mark.parametrize("seed", range(3))
+def test_firth_stops_although_its_determinant_is_noisy(seed):
+    x = np.exp(np.random.default_rng(seed).normal(size=(20_000, 4)))
+    model = od.Logistic().fit(x, x[:, 0] > x[:, 1])
+    assert model.n_iter_[0] < 100
+    assert model.coef_[0, 0] / model.coef_[0, 1] == pytest.approx(-1, abs=0.01)
+
+
+def firths_best(z, y, column, value, starts):
+    """The penalised likelihood's highest peak with one coefficient held."""
+
+    def minus(rest):
+        eta = z @ np.insert(rest, column, value)
+        weight = special.expit(eta) * special.expit(-eta)
+        penalty = np.linalg.slogdet(z.T * weight @ z)[1] / 2
+        return min(np.logaddexp(0, np.where(y, -eta, eta)).sum() - penalty, 1e9)
+
+    return -min(optimize.minimize(minus, np.delete(s, column)).fun for s in starts)
+
+
+@pytest.mark.filterwarnings("ignore:Separation")
+def test_firths_profile_interval_takes_the_highest_peak():
+    x = np.random.default_rng(11).normal(size=(15, 3))
+    y, z = x.sum(axis=1) > 0, np.column_stack([np.ones(15), x])
+    model = od.fit("y ~ .", {**dict(zip("abc", x.T, strict=True)), "y": y})
+    table = model.coefficients(interval="profile")
+    beta = table["estimate"].to_numpy()
+    top = firths_best(z, y, 0, beta[0], [beta])
+    for column in range(4):
+        for limit in table.select("conf_low", "conf_high").row(column):
+            starts = beta, 0 * beta, beta * 3, beta * 8
+            found = firths_best(z, y, column, limit, starts)
+            assert 2 * (top - found) == pytest.approx(3.841459, abs=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:Separation")
+def test_terms_of_a_large_separated_table_can_be_tested():
+    x = np.random.default_rng(0).normal(size=(3000, 2))
+    y, z = x[:, 0] > x[:, 1], np.column_stack([np.ones(3000), x])
+    model = od.fit("y ~ a + b", {"a": x[:, 0], "b": x[:, 1], "y": y})
+    beta = model.coefficients(interval="profile")["estimate"].to_numpy()
+    top = firths_best(z, y, 0, beta[0], [beta])
+    expected = [2 * (top - firths_best(z, y, j, 0, [0 * beta])) for j in (1, 2)]
+    np.testing.assert_allclose(model.term_tests()["statistic"], expected, rtol=1e-7)
+
+
+def test_a_huge_cell_outside_the_sample_is_named():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(9001, 3)), rng.integers(2, size=9001)
+    x[33, 1] = 1e200
+    with pytest.raises(od.InputError, match=r'"x1" holds 1e\+200'):
+        od.Logistic().fit(x, y)

@@ -19,6 +19,7 @@ class Point(NamedTuple):
     value: float
     gradient: Floats
     curvature: Floats | None = None  # minus the Hessian
+    noise: float = 0.0  # the value's rounding, beyond that of any sum of its size
 
 
 # Takes θ and whether the curvature is wanted.
@@ -52,7 +53,7 @@ class Ascent:
     def advance(self, *, curvature: bool) -> bool:
         """Take the step, shortened until it gains. False if no length does."""
         here, length, step = self.point, 1.0, self.step
-        rounding = 1e-11 * abs(here.value)
+        rounding = 1e-11 * abs(here.value) + here.noise
         for _ in range(50):
             there = self._objective(here.theta + step, curvature)
             gain, expected = there.value - here.value, length * self.decrement

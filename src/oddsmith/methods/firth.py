@@ -17,6 +17,7 @@ from .newton import Outcome
 
 _MOST_STEPS = 1000
 _NEGLIGIBLE = 1e-60  # a probability at which a row has no leverage left
+_LEAP = 5.0  # in log odds
 _RENEWAL = 10  # steps between curvatures
 
 
@@ -24,26 +25,55 @@ def climb_firth(
     likelihood: Likelihood, theta: Floats, unit: float, strength: float
 ) -> Outcome:
     """`unit` is a row's mean weight, the scale of the log-likelihood."""
-    ascent = Ascent(
-        lambda at, curvature: penalised(likelihood, at, strength, curvature),
-        theta,
-        approximate=True,
-        memory=200,
-    )
+    top, steps, converged = summit(likelihood, theta, unit, strength)
+    # The errors come from H alone. Its step is not Firth's, so none is left to take.
+    last = Ascent(likelihood, top.theta)
+    last.stretch(0.0)
+    return Outcome(last, steps, converged)
+
+
+def summit(
+    likelihood: Likelihood,
+    start: Floats,
+    unit: float,
+    strength: float,
+    free: Floats | None = None,
+) -> tuple[Point, int, bool]:
+    """The peak above `start`, the steps taken, and whether they reached it.
+
+    With `free`, θ moves only along its columns.
+    """
+
+    def moved(by: Floats) -> Floats:
+        return by if free is None else free @ by
+
+    def objective(by: Floats, curvature: bool) -> Point:
+        point = penalised(likelihood, start + moved(by), strength, curvature)
+        if free is None:
+            return point._replace(theta=by)
+        bound = None if point.curvature is None else free.T @ point.curvature @ free
+        return Point(by, point.value, point.gradient @ free, bound, point.noise)
+
+    origin = np.zeros(start.size if free is None else free.shape[1])
+    ascent = Ascent(objective, origin, approximate=True, memory=200)
     best, stalled, converged = np.inf, 0, False
-    for steps in range(_MOST_STEPS):
+    for steps in range(_MOST_STEPS if np.isfinite(ascent.point.value) else 1):
         decrement = ascent.decrement / unit
         best, stalled = min(best, decrement), (stalled + 1) * (decrement >= best)
         converged = decrement < 1e-16 or (decrement < 1e-10 and stalled >= 5)
         if converged:
             break
+        # A long leap can gain overall and yet strand a rare level where its rows have
+        # no information left, so no term of a score may grow by much more than half.
+        theta, reach = start + moved(ascent.point.theta), likelihood.reach
+        room = max(_LEAP, np.abs(theta * reach).max() / 2)
+        ascent.stretch(min(1, room / np.abs(moved(ascent.step) * reach).max()))
         if not ascent.advance(curvature=steps < 4 or steps % _RENEWAL == 0):
             converged = decrement < 1e-8
             break
-    # The errors come from H alone. Its step is not Firth's, so none is left to take.
-    last = Ascent(likelihood, ascent.point.theta + ascent.step)
-    last.stretch(0.0)
-    return Outcome(last, steps, converged)
+    end = start + moved(ascent.point.theta + ascent.step * converged)
+    reached = converged and bool(np.isfinite(ascent.point.value))
+    return ascent.point._replace(theta=end), steps, reached
 
 
 def penalised(
@@ -60,6 +90,8 @@ def penalised(
     point = likelihood(theta, True)
     assert point.curvature is not None
     root, inflation = inverse_root(point.curvature)
+    if not theta.size:
+        return point
     if not inflation < 1e15:
         return point._replace(value=-np.inf)
     source, shift = likelihood.source, likelihood.shift
@@ -83,11 +115,12 @@ def penalised(
     value = point.value - strength * float(np.log(root.diagonal()).sum())
     pull = source.reduce(likelihood.shared(summarise, threads.add), threads.add)
     gradient = point.gradient + strength * likelihood.theta(pull)
+    noise = strength * theta.size * min(1e-15 * inflation, 1e-4)  # of the determinant
     if not curvature:
-        return Point(theta, value, gradient)
+        return Point(theta, value, gradient, noise=noise)
     heavy = Mapped(source, heavier, source.shape[1])
     bound = Likelihood(heavy, likelihood.classes, shift, likelihood.kept)
-    return Point(theta, value, gradient, bound(theta, True).curvature)
+    return Point(theta, value, gradient, bound(theta, True).curvature, noise)
 
 
 def _shares(block: Block, p: Floats, shift: Floats, whiteners: list[Floats]) -> Floats:

@@ -143,6 +143,7 @@ def fit_logistic(
     point = outcome.ascent.point
     root = np.empty((point.theta.size, 0)) if ridge else _root(outcome, 1e13)
     if root is None or not outcome.converged:
+        summarise(source, space.shift).check(source, names)
         raise InputError(
             "Logistic regression did not converge, so there is no estimate to show. "
             "The classes are nearly separated, or some values are extreme. Look for "

@@ -5,6 +5,7 @@ is the identity, a constraint is a projection, and gradients alone climb quickly
 Firth's estimate is profiled on its own penalised likelihood.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from ..compute.blocks import Source
 from ..compute.jit import Bools, Floats
 from ..errors import InputError
 from .ascent import Ascent, Point
-from .firth import penalised
+from .firth import penalised, summit
 from .likelihood import Likelihood
 from .logistic import LogisticFit
 
@@ -27,6 +28,7 @@ class Profile:
         self.likelihood = Likelihood(source, len(fit.counts), linear.shift, linear.kept)
         self.theta = self.likelihood.theta(linear.beta)
         self.root = linear.root[:, linear.kept].reshape(self.theta.size, -1)
+        self.unit = float(fit.counts.sum()) / source.shape[0]
         self.top = self._at(np.zeros(self.theta.size)).value
 
     def intervals(self, z: float) -> tuple[Floats, Floats]:
@@ -45,7 +47,10 @@ class Profile:
         chosen = columns & self.linear.kept
         rows = self.linear.root[:, chosen].reshape(-1, self.theta.size)
         start: Any = np.linalg.lstsq(rows, -self.linear.beta[:, chosen].ravel())[0]
-        return 2 * (self.top - self._climb(start, np.linalg.qr(rows.T)[0]).value)
+        others = [np.zeros(self.theta.size)] * self.firth
+        return 2 * (
+            self.top - self._climb(start, np.linalg.qr(rows.T)[0], others).value
+        )
 
     def _reach(self, direction: Floats, z: float) -> float:
         """Newton's method on the root of the deviance, which is nearly straight."""
@@ -59,16 +64,42 @@ class Profile:
             step = np.nan
             if np.isfinite(root) and (slope := -float(point.gradient @ direction)) > 0:
                 u, step = point.theta, (z - root) * root / slope
-            if (
-                abs(step) < 1e-6 * length
-            ):  # what is left after it is of its square's size
-                return float(length + step)
+            # What is left after such a step is of its square's size.
+            if abs(step) < 1e-6 * length:
+                others = self._other_starts(direction, length)
+                best = self._climb(u, direction[:, None], others) if others else point
+                if best.value <= point.value + 1e-6:
+                    return float(length + step)
+                u, high = best.theta, np.inf
+                continue
             inside = low < length + step < min(high, 4 * length)
             length = length + step if inside else min((low + high) / 2, 4 * length)
         raise _not_converged()
 
-    def _climb(self, start: Floats, fixed: Floats) -> Point:
-        """The best point that differs from `start` in no `fixed` direction."""
+    def _other_starts(self, direction: Floats, length: float) -> list[Floats]:
+        """Firth's profile can have a higher peak than the one that was followed.
+
+        These θ have the same value of the coefficient: the estimate scaled up, which
+        separates as well as it did, and the θ with the least else in it.
+        """
+        if not self.firth:
+            return []
+        row = np.linalg.solve(self.root.T, direction)
+        now, least = float(row @ self.theta), row / self.likelihood.reach**2
+        starts = [least * (now + length) / (row @ least)]
+        if now / (now + length or np.inf) > 1e-3:
+            starts.append(self.theta * (now + length) / now)
+        return starts
+
+    def _climb(
+        self, start: Floats, fixed: Floats, others: Sequence[Floats] = ()
+    ) -> Point:
+        """The best point that differs from `start` in no `fixed` direction.
+
+        For Firth's estimate, `others` are further θ of that kind to climb from.
+        """
+        if self.firth:
+            return self._climb_firth([self.theta + self.root @ start, *others], fixed)
 
         def objective(u: Floats, _: bool) -> Point:
             point = self._at(u)
@@ -85,6 +116,21 @@ class Profile:
         if ascent.decrement > 1e-7:
             raise _not_converged()
         return self._at(ascent.point.theta)
+
+    def _climb_firth(self, starts: Sequence[Floats], fixed: Floats) -> Point:
+        """In θ itself: far from a separated estimate, its errors are no guide."""
+        reach = self.likelihood.reach[:, None]
+        held = np.linalg.solve(self.root.T, fixed) / reach
+        free = np.linalg.qr(held, "complete")[0][:, held.shape[1] :] / reach
+        peaks = [
+            summit(self.likelihood, start, self.unit, self.strength, free)
+            for start in starts
+        ]
+        reached = [point for point, _, converged in peaks if converged]
+        if not reached and any(np.isfinite(point.value) for point, *_ in peaks):
+            raise _not_converged()
+        best = max(reached or [peaks[0][0]], key=lambda point: point.value)
+        return self._at(np.linalg.solve(self.root, best.theta - self.theta))
 
     def _at(self, u: Floats) -> Point:
         theta = self.theta + self.root @ u
