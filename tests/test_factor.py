@@ -22,17 +22,19 @@ def table(kind, rng):
 
 
 @pytest.mark.filterwarnings("ignore:.*aliased")
-@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(("intercept", "ridge"), [(True, 0), (False, 0), (True, 1e-7)])
 @pytest.mark.parametrize(
     "kind", ["nearly perfect", "nearly collinear", "powers", "both, with a constant"]
 )
-def test_a_second_pass_gives_the_exact_answer(kind, intercept, monkeypatch):
+def test_a_second_pass_gives_the_exact_answer(kind, intercept, ridge, monkeypatch):
     rng = np.random.default_rng(1)
     x, y = table(kind, rng)
-    weight, offset = rng.choice([0.25, 1, 4], len(y)), np.zeros(len(y))
+    weight, offset = rng.choice([0.3, 1, 5], len(y)), np.zeros(len(y))
 
     def fit():
-        return od.LeastSquares(fit_intercept=intercept).fit(x, y, weight, offset)
+        return od.LeastSquares(fit_intercept=intercept, ridge=ridge).fit(
+            x, y, weight, offset
+        )
 
     with monkeypatch.context() as patch:
         patch.setattr(least_squares, "factor_exactly", None)
@@ -49,3 +51,11 @@ def test_a_perfect_fit_is_called_so():
     with pytest.warns(UserWarning, match="perfect up to rounding"):
         model = od.LeastSquares().fit(x, x @ np.arange(1, 9))
     np.testing.assert_allclose(model.coef_, np.arange(1, 9), rtol=1e-15)
+
+
+def test_weights_cost_the_exact_route_no_digits():
+    x = np.vander(np.arange(21.0), 10, increasing=True)[:, 1:]
+    weight = np.random.default_rng(0).uniform(1, 3, 21)
+    with pytest.warns(UserWarning, match="perfect"):
+        model = od.LeastSquares().fit(x, x.sum(axis=1) + 1, weight)
+    np.testing.assert_allclose(model.coef_, 1, rtol=1e-11)

@@ -55,7 +55,10 @@ def exact_products(block: Block, shift: Floats, *, with_target: bool) -> Pair:
     size = 1 + shift.size
     high, low = np.zeros((size, size)), np.zeros((size, size))
     y = block.y if with_target else NO_FLOATS
-    panel, lanes = new_panel(2 * size, depth_for(len(block.y))), np.empty((2, LANES))
+    panel, lanes = (
+        new_panel(2 * size + 3, depth_for(len(block.y))),
+        np.empty((2, LANES)),
+    )
     _add_products(block.x, y, block.weight, NO_INDEX, shift, panel, lanes, high, low)
     return high, low
 
@@ -143,27 +146,34 @@ def _add_products(
     high: Out2,
     low: Out2,
 ) -> None:
-    """The panel's second half holds the low parts of its first."""
+    """Below z, the panel holds its low parts, then w, then one w z as a pair."""
     ones, size = shift.size, shift.size + 1
+    weights, heavy = 2 * size, 2 * size + 1
     for start in range(0, x.shape[0], DEPTH):
         count = min(DEPTH, x.shape[0] - start)
         width = fill_panel(
-            x, y, weight, order, start, count, shift, panel, lanes[0, :0]
+            x, y, weight[:0], order, start, count, shift, panel, lanes[0, :0]
         )
         for j in range(ones):
             for t in range(width):
                 panel[size + j, t] = _lost_in_storing(panel[j, t])
+        for t in range(count):
+            panel[weights, t] = weight[start + t] if weight.size else 1.0
         for i in range(size):
+            row_i = i - 1 if i else ones  # the ones come first in G, last in the panel
+            for t in range(width):
+                panel[heavy, t], panel[heavy + 1, t] = _multiply(
+                    (panel[row_i, t], panel[size + row_i, t]), (panel[weights, t], 0.0)
+                )
             for j in range(i + 1):
-                # The ones come first in G and last in the panel.
-                row_i, row_j = i - 1 if i else ones, j - 1 if j else ones
+                row_j = j - 1 if j else ones
                 sums = errors = fill(0.0)
                 for t in range(0, width, LANES):
-                    a, b = load(panel, (row_i, t)), load(panel, (row_j, t))
+                    a, b = load(panel, (heavy, t)), load(panel, (row_j, t))
                     product = a * b
                     sums, error = _two_sum(sums, product)
                     lost = a * load(panel, (size + row_j, t))
-                    lost = multiply_add(b, load(panel, (size + row_i, t)), lost)
+                    lost = multiply_add(b, load(panel, (heavy + 1, t)), lost)
                     error = error + fused_multiply_add(a, b, 0.0 - product)
                     errors = errors + (error + lost)
                 store(lanes, (0, 0), sums)

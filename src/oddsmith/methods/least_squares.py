@@ -17,7 +17,6 @@ from .moments import (
     eligible_columns,
     factor_exactly,
     factor_in_doubles,
-    factor_quickly,
     rough_centre,
     summarise,
 )
@@ -125,15 +124,11 @@ def _factor(
     """Factor [1, x, y], so that y's column holds the whole answer."""
     rows, columns = source.shape
     eligible = eligible_columns(columns + 1, intercept=intercept)
-    if rows * columns**2 > _TINY_TABLE:
-        # As a column among the rest, y is checked too: a near-perfect fit cancels.
-        if ridge:
-            penalised = gram + np.diag(np.r_[0, [ridge] * columns, 0])
-            factor = factor_quickly(penalised, shift, eligible, source.rounding)
-        else:
-            factor = factor_in_doubles(source, gram, shift, eligible)
-        if factor:
-            factor.kept[-1] = False
-            return factor
+    # As a column among the rest, y is checked too: a near-perfect fit cancels.
+    if rows * columns**2 > _TINY_TABLE and (
+        factor := factor_in_doubles(source, gram, shift, eligible, ridge)
+    ):
+        factor.kept[-1] = False
+        return factor
     eligible[-1] = False
     return factor_exactly(source, gram, shift, eligible, ridge=ridge)

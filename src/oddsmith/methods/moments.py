@@ -195,13 +195,15 @@ def _only(gram: Floats, kept: Bools) -> Floats:
 
 
 def factor_twice(
-    source: Source, gram: Floats, shift: Floats, eligible: Bools
+    source: Source, gram: Floats, shift: Floats, eligible: Bools, ridge: float = 0.0
 ) -> Factor | None:
     """The factor after a second pass, or None if even that would not be accurate.
 
     Columns that cancel are replaced by their residuals under the rough factor, and
     their products are taken again. That loses half the digits that one pass does,
     as QR would. A target that is fitted almost perfectly is such a column.
+
+    `gram` has any `ridge` added already.
     """
     size, columns = gram.diagonal(), 1 + source.shape[1]
     kept = eligible & (size > 0)
@@ -227,12 +229,14 @@ def factor_twice(
 
     again = gram.copy()
     again[cancelled] = source.reduce(summarise, threads.add)
+    first = np.eye(size.size)
+    first[:, cancelled] = change
+    if ridge:
+        again[cancelled] += ridge * change[1:columns].T @ first[1:columns]
     again[:, cancelled] = again[cancelled].T
     second = factor_quickly(again, shift, kept)
     if second is None or (second.kept != kept)[:columns].any():
         return None
-    first = np.eye(size.size)
-    first[:, cancelled] = change
     unit = blas.dtrmm(1.0, first, second.unit, diag=1)
     upper = blas.dtrsm(1.0, first, second.upper, side=1, diag=1)
     return Factor(shift, kept, unit, second.residual, upper, fast=False)
@@ -322,12 +326,15 @@ def factorise(source: Source, gram: Floats, shift: Floats, eligible: Bools) -> F
 
 
 def factor_in_doubles(
-    source: Source, gram: Floats, shift: Floats, eligible: Bools
+    source: Source, gram: Floats, shift: Floats, eligible: Bools, ridge: float = 0.0
 ) -> Factor | None:
+    if ridge:
+        gram, slopes = gram.copy(), np.arange(1, 1 + source.shape[1])
+        gram[slopes, slopes] += ridge
     return (
         factor_quickly(gram, shift, eligible, source.rounding)
-        or factor_twice(source, gram, shift, eligible)
-        or factor_around_aliases(source, gram, shift, eligible)
+        or factor_twice(source, gram, shift, eligible, ridge)
+        or (None if ridge else factor_around_aliases(source, gram, shift, eligible))
     )
 
 
