@@ -74,3 +74,23 @@ def test_rounded_cells_do_not_break_an_alias(data):
     model = od.fit("y ~ a + b + total", single[:150])
     assert "aliased" in model.notes[0]
     assert model.predict(single[150:])["problem"].is_null().all()
+
+
+def test_new_rows_with_fewer_digits_do_not_break_an_alias(data):
+    data, parts = data.with_columns(fee=pl.lit(0.3)), pl.col("a", "b", "total")
+    model = od.fit("y ~ a + b + total + fee", data)
+    for new in (
+        data.with_columns(parts.round(6)),
+        data.with_columns((parts * 1e4).cast(pl.Float32)),
+        data.with_columns(fee=pl.lit(0.1 + 0.2)),
+        data.with_columns(pl.col("fee").cast(pl.Float32)),
+    ):
+        assert model.predict(new)["problem"].is_null().all()
+
+
+def test_wide_timestamps_do_not_hide_a_wrong_duration(data):
+    start, took = (1.7e9 + 1e7 * pl.col("a")).round(), pl.col("count")
+    data = data.with_columns(start=start, end=start + took)
+    model = od.fit("y ~ start + count + end", data)
+    assert model.predict(data)["problem"].is_null().all()
+    assert model.predict(data.with_columns(took + 1))["problem"].is_not_null().all()

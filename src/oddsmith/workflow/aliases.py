@@ -9,13 +9,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..compute.blocks import Matrix, Source
+from ..compute.blocks import Rows, Source
 from ..compute.jit import Bools, Floats
 from ..methods.base import by_blocks
 from ..methods.moments import factorise, rough_centre, summarise
 
 _SLACK = 10  # times the largest gap in the training rows, which is their rounding
 _RELATIVE = 1e-9  # of the terms of a gap, for rows far beyond the training rows
+# Of a column's spread. A file written to six digits leaves such gaps, and whichever
+# column is blamed, they move a prediction by this share of that column's effect.
+_HARMLESS = 1e-5
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -23,7 +26,7 @@ class Aliases:
     aliased: Bools  # (p,)
     shift: Floats  # (p,)
     relations: Floats  # (aliased, 1 + p): each times [1, x - shift] was zero
-    noise: Floats  # (aliased,)
+    noise: Floats  # (aliased,): a gap is allowed `_SLACK` times this
 
     @classmethod
     def of(cls, source: Source, kept: Bools) -> "Aliases":
@@ -40,18 +43,25 @@ class Aliases:
         noise = source.reduce(
             lambda block: _gaps(block.x, shift, relations).max(axis=1), np.maximum
         )
-        return cls(aliased, shift, relations, noise)
+        # The narrowest column counts, as a duration does beside two timestamps.
+        spreads = np.abs(relations[:, 1:]) * np.sqrt(gram.diagonal()[1:] / gram[0, 0])
+        widest = spreads.max(axis=1, keepdims=True)
+        narrowest = np.where(spreads > _RELATIVE * widest, spreads, widest).min(axis=1)
+        harmless = _HARMLESS / _SLACK * narrowest
+        return cls(aliased, shift, relations, np.maximum(noise, harmless))
 
-    def broken(self, x: Matrix) -> Iterator[tuple[int, Bools]]:
+    def broken(self, rows: Rows) -> Iterator[tuple[int, Bools]]:
         """Each aliased column, and the rows in which it does not follow."""
 
         def excess(block: Floats) -> Floats:
-            size = np.abs(self.relations[:, 1:]) @ np.abs(block - self.shift).T
-            return np.asarray(
-                _gaps(block, self.shift, self.relations) - _RELATIVE * size
-            )
+            # New rows may be stored with fewer digits than the training rows were.
+            doubt = _RELATIVE * np.abs(block - self.shift)
+            doubt += 2 * rows.rounding * np.abs(block)
+            allowed = np.abs(self.relations[:, 1:]) @ doubt.T
+            return np.asarray(_gaps(block, self.shift, self.relations) - allowed)
 
-        beyond = by_blocks(excess, x, len(self.noise)) > _SLACK * self.noise[:, None]
+        found = by_blocks(excess, rows.x, len(self.noise))
+        beyond = found > _SLACK * self.noise[:, None]
         return zip(np.flatnonzero(self.aliased).tolist(), beyond, strict=True)
 
 

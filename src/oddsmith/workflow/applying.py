@@ -27,6 +27,7 @@ from .frames import Frame
 from .intake import Intake, Tally, of_table, selection_for, take_in
 from .predictor import Judged, Predictor
 from .question import Question
+from .training import roundings
 
 T = TypeVar("T")
 Path = str | os.PathLike[str]
@@ -86,7 +87,9 @@ class Reading:
     def _estimable(self, intake: Intake) -> Intake:
         if self.aliases is None or not intake.cases.count:
             return intake
-        for column, rows in self.aliases.broken(intake.cases.matrix(self.design)):
+        single = roundings(intake.table, intake.cases.columns)
+        stored = replace(intake.cases, rounding=single).rows(self.design)
+        for column, rows in self.aliases.broken(stored):
             if rows.any():
                 intake.problems.add(
                     intake.good[rows],
