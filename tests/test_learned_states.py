@@ -94,3 +94,8 @@ def test_wide_timestamps_do_not_hide_a_wrong_duration(data):
     model = od.fit("y ~ start + count + end", data)
     assert model.predict(data)["problem"].is_null().all()
     assert model.predict(data.with_columns(took + 1))["problem"].is_not_null().all()
+
+
+def test_a_row_that_breaks_an_alias_has_no_coordinates(data):
+    model = od.fit("late ~ a + b + total", data, "lda")
+    assert model.transform(data.with_columns(total=9.0))["LD1"].is_null().all()

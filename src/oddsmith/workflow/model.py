@@ -144,7 +144,9 @@ class Model(Printable):
             found = fit.coordinates(cases.matrix(design))
             return {f"LD{i}": values for i, values in enumerate(found, 1)}
 
-        reading = applying.Reading(self._question, design, read)
+        reading = applying.Reading(
+            self._question, design, read, aliases=self._predictor.aliases
+        )
         return applying.predict(coordinates, reading, data, strict)
 
     @threads.threads()
