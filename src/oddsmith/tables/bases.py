@@ -5,11 +5,13 @@ They follow R's poly, bs and ns, so that the coefficients agree and not only the
 
 import numpy as np
 
+from ..compute import threads
 from ..compute.jit import Floats
 from ..compute.ordered import Ordered
 from ..compute.pieces import Pieces, summed
 
 Weighted = Pieces[tuple[Floats, Floats]]  # values, and how many rows each stands for
+_IN_CACHE = 1 << 13  # rows; each pass of `poly` runs the recurrence again
 
 
 def learn_polynomial(
@@ -20,9 +22,12 @@ def learn_polynomial(
 
     def next_one(piece: tuple[Floats, Floats]) -> Floats:
         """Its sum of squares before it is normalised, and the same times x."""
-        x, weight = piece
-        squares = weight * _polynomials(x, centres, np.append(norms, 1))[-1] ** 2
-        return np.array([squares.sum(), (x - mean) @ squares])
+        sums, so_far = np.zeros(2), np.append(norms, 1)
+        for span in threads.spans(len(piece[0]), _IN_CACHE):
+            x, weight = piece[0][span], piece[1][span]
+            squares = weight * _polynomials(x, centres, so_far)[-1] ** 2
+            sums += squares.sum(), (x - mean) @ squares
+        return sums
 
     centre = mean
     for _ in range(degree):
@@ -40,7 +45,11 @@ def apply_polynomial(x: Floats, centres: Floats, norms: Floats) -> Floats:
 def _polynomials(x: Floats, centres: Floats, norms: Floats) -> list[Floats]:
     basis = [np.zeros(len(x)), np.full(len(x), 1 / norms[0])]
     for d, centre in enumerate(centres):
-        basis.append(((x - centre) * basis[-1] - norms[d] * basis[-2]) / norms[d + 1])
+        following = x - centre
+        following *= basis[-1]
+        following -= norms[d] * basis[-2]
+        following /= norms[d + 1]
+        basis.append(following)
     return basis[2:]
 
 
@@ -48,7 +57,13 @@ def inner_knots(values: Weighted, count: int) -> Floats:
     """At evenly spaced quantiles, which interpolate as R's do by default."""
     if not count:
         return np.empty(0)
-    ordered = Ordered(values.map(lambda piece: (piece[0], piece[1:])))
+
+    def amounts(piece: tuple[Floats, Floats]) -> tuple[Floats, list[Floats]]:
+        x, weight = piece
+        # Values alone sort several times faster than values with their weights.
+        return np.sort(x) if (weight == 1).all() else x, [weight]
+
+    ordered = Ordered(values.map(amounts))
     place = np.linspace(0, 1, count + 2)[1:-1] * (ordered.totals[0] - 1)
     rank, part = np.divmod(place, 1)
     low, high = ordered.reaching(np.r_[rank, rank + 1], "right").reshape(2, -1)

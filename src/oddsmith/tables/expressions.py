@@ -89,8 +89,9 @@ def learn_from(node: Node, pieces: Pieces[tuple[Columns, int, Floats]]) -> Node:
     def finite(piece: tuple[Columns, int, Floats]) -> tuple[Floats, Floats]:
         columns, rows, weight = piece
         x = numbers(inner, columns, rows)
+        weight = weight if weight.size else np.ones(rows)
         known = np.isfinite(x)  # the design reports the other rows
-        return x[known], weight[known] if weight.size else np.ones(known.sum())
+        return (x, weight) if known.all() else (x[known], weight[known])
 
     values = pieces.map(finite)
     extent = values.reduce(_Extent.of, _Extent.merge)
@@ -197,7 +198,7 @@ def _state(
         degree = whole("degree", 1)
         if "raw" in options and _flag(options["raw"]):
             return "powers", (range(1, degree + 1),)
-        few = values.reduce(lambda p: np.unique(p[0])[: degree + 1].copy(), np.union1d)
+        few = values.reduce(lambda p: _some_distinct(p[0], degree + 1), np.union1d)
         if (distinct := few.size) <= degree:
             raise InputError(
                 f'"{node.source}" needs more than {distinct} distinct values. Lower '
@@ -221,6 +222,12 @@ def _state(
             f"range, {extent.low:g} to {extent.high:g}. Lower df, or give other knots."
         )
     return str(node.value), (knots, [degree])
+
+
+def _some_distinct(x: Floats, count: int) -> Floats:
+    """That many, if there are. The first rows seldom leave a need to sort the rest."""
+    found = np.unique(x[: 10 * count])
+    return (found if len(found) >= count else np.unique(x))[:count].copy()
 
 
 def _flag(node: Node) -> bool:
