@@ -234,6 +234,29 @@ def test_workers_read_files(name, client, tmp_path, monkeypatch):
         model.term_tests()
 
 
+def test_columns_of_parquet_files_line_up(tmp_path):
+    whole = table().drop_nulls()
+    for at, part in enumerate(whole.iter_slices(500)):
+        part.write_parquet(tmp_path / f"{at:02}.parquet")
+    parts, used = dd.read_parquet(tmp_path), ["x", "z", "y"]
+    model, expected = (od.LDA().fit(d[used], d["late"]) for d in (parts, whole))
+    np.testing.assert_allclose(model.coef_, expected.coef_, rtol=1e-9)
+    found = od.LDA().fit(parts[["z"]], parts["late"]).predict(parts[["z"]])
+    assert found.numblocks == (parts.npartitions,)
+
+
+def test_a_file_that_vanishes_under_a_frame(tmp_path):
+    for name in "ab":
+        table().write_csv(tmp_path / f"{name}.csv")
+    parts, model = dd.read_csv(tmp_path / "*.csv"), od.fit("y ~ z", table())
+    (tmp_path / "b.csv").unlink()
+    with pytest.raises(od.InputError, match=r"Cannot read .*b\.csv"):
+        od.fit("y ~ z", parts)
+    with pytest.raises(od.InputError, match=r"Cannot read .*b\.csv"):
+        model.write_predictions(parts, tmp_path / "out.parquet")
+    assert os.listdir(tmp_path) == ["a.csv"]
+
+
 def test_the_command_line(client, oddsmith, tmp_path):
     table().write_csv(tmp_path / "all.csv")
     arguments = ("fit", "all.csv", "late ~ x + zone", "--save", "m.oddsmith")

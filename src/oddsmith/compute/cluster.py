@@ -8,6 +8,7 @@ import pickle
 import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -26,6 +27,10 @@ _AT_ONCE = 32  # pieces whose results the client holds
 _MOST_REPEATED = 1 << 15  # bytes of a function that goes out with every task
 _chosen: ContextVar[bool] = ContextVar("oddsmith_cluster", default=False)
 _packing: ContextVar[bool] = ContextVar("oddsmith_packing", default=False)
+
+
+class Disconnected(InputError):
+    """The cluster that held the rows is gone."""
 
 
 def is_dask(data: object) -> bool:
@@ -100,6 +105,17 @@ class Partitions(Pieces[T]):
         for own in {id(part.dask): part.dask for part in parts}.values():
             graph.update(own)
         return Partitions(graph, [(TaskRef(p.key),) for p in parts], _same, watch)
+
+    @classmethod
+    def of_frame(cls, data: Any, watch: Watch = unwatched) -> "Partitions[Any]":
+        """Of a Dask frame or series, in the partitions that it says it has."""
+        with _explained():
+            parts = data.to_delayed()
+            if len(parts) != data.npartitions:
+                # Dask fuses more Parquet files the fewer columns are read, and a
+                # frame would then not line up with a column taken from it.
+                parts = data.simplify().to_delayed(optimize_graph=False)
+        return cls.of(parts, watch)
 
     @classmethod
     def of_calls(cls, calls: Iterable[Callable[[], T]], watch: Watch) -> Pieces[T]:
@@ -210,10 +226,34 @@ def _computed(graph: dict[Any, Any], keys: list[Any]) -> list[Any]:
     import dask.threaded
 
     if not _on_worker():
-        return list((dask.base.get_scheduler() or dask.threaded.get)(graph, keys))
+        with _explained():
+            return list((dask.base.get_scheduler() or dask.threaded.get)(graph, keys))
     # A task that searches partitioned rows gives up its thread while it waits.
     with sys.modules["distributed"].worker_client() as client:
         return list(client.get(graph, keys))
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
+    """Dask's own failures, as errors that say what to do."""
+    killed = getattr(sys.modules.get("distributed"), "KilledWorker", ())
+    try:
+        yield
+    except (FileNotFoundError, PermissionError) as error:
+        raise InputError(
+            f"Cannot read a file of the Dask data ({error}). It must stay in place "
+            "until the work is done, and every worker must see it."
+        ) from None
+    except CancelledError:
+        raise Disconnected(
+            "The cluster was lost, or it cancelled the work. Check the scheduler, and "
+            "run this again."
+        ) from None
+    except killed:
+        raise InputError(
+            "Workers died again and again on one partition, most likely for lack of "
+            "memory. Use smaller partitions, or give the workers more."
+        ) from None
 
 
 def _on_worker() -> bool:
@@ -228,9 +268,9 @@ def _require_client(graph: Mapping[Any, Any]) -> None:
     for task in graph.values():
         client = task.client if isinstance(task, distributed.Future) else None
         if client is not None and client.status == "closed":
-            raise InputError(
-                "That needs the training rows, and the cluster that held them is no "
-                "longer connected. Fit again, and print or save the model meanwhile."
+            raise Disconnected(
+                "That needs the rows, and the cluster that held them is no longer "
+                "connected. Run this again, and ask for it before the cluster closes."
             )
 
 

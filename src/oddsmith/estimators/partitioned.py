@@ -128,7 +128,7 @@ def arrays(
 
 def _partitions(data: Any) -> cluster.Partitions[Any]:
     if not hasattr(data, "chunks"):
-        return cluster.Partitions.of(data.to_delayed())
+        return cluster.Partitions.of_frame(data)
     whole_rows = data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
     return cluster.Partitions.of(whole_rows.to_delayed().ravel())
 

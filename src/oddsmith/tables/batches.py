@@ -62,7 +62,7 @@ def by_size(
         if not selection.everything and set(selection.wanted) < set(data.columns):
             # Dask then reads no others.
             data = data[list(selection.wanted) or list(data.columns[:1])]
-        parts = cluster.Partitions.of(data.to_delayed(), watch)
+        parts = cluster.Partitions.of_frame(data, watch)
         return in_pieces(parts.map(lambda part: frames.read(part, selection, options)))
     if forking.stranded():  # Polars would hang here, which `read` knows how to say
         return whole()
