@@ -234,6 +234,18 @@ def test_workers_read_files(name, client, tmp_path, monkeypatch):
         model.term_tests()
 
 
+def test_results_outlive_the_cluster(client, tmp_path):
+    table().write_parquet(path := tmp_path / "all.parquet")
+    with od.on_cluster(client.scheduler.address):
+        model = od.fit("kind ~ x + z", path, "lda")
+        found = model.evaluate(path)
+    assert "the cluster has closed" in str(model)
+    assert str(found) == str(model.evaluate(path))
+    assert str(pickle.loads(pickle.dumps(found))) == str(found)
+    with pytest.raises(od.InputError, match="no longer connected"):
+        found.roc("a")
+
+
 def test_columns_of_parquet_files_line_up(tmp_path):
     whole = table().drop_nulls()
     for at, part in enumerate(whole.iter_slices(500)):

@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import io
+import pickle
 import sys
 import tempfile
 import tracemalloc
@@ -377,6 +378,18 @@ def test_memory_does_not_grow_with_the_rows(work, streamed):
             peaks.append(tracemalloc.get_traced_memory()[1])
             tracemalloc.stop()
     assert peaks[2] < 1.5 * peaks[1]  # the first run loads the kernels
+
+
+def test_a_pickle_holds_the_summary_without_the_rows(files, streamed):
+    with streamed():
+        result = od.compare("late ~ x + z", files / "all.csv", ["lda"], folds=2)
+    found, expected = (
+        own.evaluations["lda"] for own in (pickle.loads(pickle.dumps(result)), result)
+    )
+    assert str(pickle.loads(pickle.dumps(found))) == str(expected)
+    assert expected.roc().auc == found["auc"]
+    with pytest.raises(od.InputError, match="a pickle does not hold"):
+        found.roc()
 
 
 def test_progress_on_a_terminal(files, streamed):

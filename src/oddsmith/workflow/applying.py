@@ -233,7 +233,7 @@ def evaluate(
         aliases=predictor.aliases,
     )
     found = labelled(reading, data, judged)
-    return Evaluation(
+    evaluation = Evaluation(
         predictor.question,
         found.pieces,
         repeats=summary.repeats_rows(predictor.fit),
@@ -241,6 +241,9 @@ def evaluate(
         notes=found.notes,
         pandas=found.pandas,
     )
+    if isinstance(found.pieces, cluster.Partitions):  # which may soon be closed
+        evaluation._settle()
+    return evaluation
 
 
 def _whole(

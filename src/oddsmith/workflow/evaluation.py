@@ -3,7 +3,6 @@
 Each is worked out piece by piece, and rows in memory are one piece.
 """
 
-import copy
 import functools
 import operator
 from collections.abc import Callable
@@ -80,6 +79,12 @@ class Evaluation(Printable):
             )
         return found.value
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Rows on a disk or a cluster stay behind, so the summary goes instead."""
+        if (tested := self._tested.portable()) is not self._tested:
+            self._settle()
+        return vars(self) | {"_tested": tested}
+
     @functools.cached_property
     def metrics(self) -> dict[str, Estimate]:
         """Each metric's value and 95% interval."""
@@ -143,9 +148,8 @@ class Evaluation(Printable):
 
     def by_class(self) -> Frame:
         """Each class against the rest."""
-        return as_frame(
-            {"class": list(self.question.classes), **self._by_class()}, self._pandas
-        )
+        columns = {name: own.copy() for name, own in self._by_class.items()}
+        return as_frame({"class": list(self.question.classes), **columns}, self._pandas)
 
     def roc(self, positive: Any = None) -> Roc:
         """The ROC and precision-recall curves of a class against the rest."""
@@ -200,7 +204,7 @@ class Evaluation(Printable):
         blocks += [self.confusion.grid()] if question.classes else []
         blocks.append(shown.metrics(self.metrics))
         if len(question.classes) > 2:
-            columns = self._by_class()
+            columns = self._by_class
             rows = [
                 [name, *(number(columns[c][k]) for c in _BY_CLASS)]
                 for k, name in enumerate(question.class_names)
@@ -248,6 +252,11 @@ class Evaluation(Printable):
             else position(positive, question.classes, "positive")
         )
 
+    def _settle(self) -> None:
+        """Work out all that printing shows, while the rows can be reached."""
+        self.blocks()
+
+    @functools.cached_property
     def _by_class(self) -> dict[str, Floats]:
         confusion = self.confusion
         rows = [
@@ -265,8 +274,8 @@ class Evaluation(Printable):
 
     def _to_draw(self) -> "Evaluation":
         """The same, with no more points on a curve than a plot could show."""
-        same = copy.copy(self)
-        same._most_points = _MOST_DRAWN
+        same = object.__new__(Evaluation)  # a copy would leave the rows behind
+        vars(same).update(vars(self), _most_points=_MOST_DRAWN)
         return same
 
     def _gathered(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..compute import threads
+from ..compute import cluster, threads
 from ..decisions.labels import Label
 from ..errors import InputError, warn
 from ..methods import options
@@ -275,13 +275,17 @@ class Model(Printable):
         write(self, path, title, command)
 
     def blocks(self) -> list[Block]:
-        assessment = self._assessment
+        try:
+            assessment, notes = self._assessment, self.notes
+        except cluster.Disconnected:
+            lost = "There is no confusion matrix, since the cluster has closed."
+            assessment, notes = None, [*self.notes, lost]
         return [
             *summary.head(self.method, self._predictor, self._record.rows),
             *summary.body(self._predictor),
             *summary.decision_rule(self._predictor),
             *(assessment.blocks(self._question) if assessment else []),
-            *summary.closing(self.notes),
+            *summary.closing(notes),
         ]
 
     def to_dict(self) -> dict[str, Any]:

@@ -1,14 +1,16 @@
 """Rows whose truth is known, in pieces, and how to average over them."""
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
 import numpy as np
 
 from ..compute.jit import Floats
-from ..compute.pieces import Pieces, class_totals, each
+from ..compute.pieces import Pieces, Resident, class_totals, each
 from ..decisions.intervals import Mean, Sampling, means
 from ..decisions.prior import reweighted
+from ..errors import InputError
 from .cases import Cases
 from .question import Question
 
@@ -28,7 +30,25 @@ class Tested(Generic[T]):
         self.question, self._repeats = question, repeats
         self.rows, self.weight = np.sum(found, axis=0)  # of each class
         self.count = int(self.rows.sum())
-        self.pieces = pieces.only([at for at, own in enumerate(found) if own.any()])
+        filled = [at for at, own in enumerate(found) if own.any()]
+        self._pieces: Pieces[tuple[Cases, T]] | None = pieces.only(filled)
+
+    @property
+    def pieces(self) -> Pieces[tuple[Cases, T]]:
+        if self._pieces is None:
+            raise InputError(
+                "That needs each row's prediction, which a pickle does not hold for a "
+                "table in pieces. Evaluate again."
+            )
+        return self._pieces
+
+    def portable(self) -> "Tested[T]":
+        """Itself if the rows are in memory, and otherwise only what was counted."""
+        if isinstance(self._pieces, Resident | None):
+            return self
+        counted = copy.copy(self)
+        counted._pieces = None
+        return counted
 
     def map(self, change: Callable[[Cases, T, Sampling], S]) -> Pieces[S]:
         """`change` is also told how its piece's rows count among all the rows."""
