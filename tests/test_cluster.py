@@ -1,8 +1,10 @@
 """Dask's arrays and frames, on a cluster of worker processes."""
 
 import gc
+import io
 import os
 import pickle
+import sys
 
 import numpy as np
 import polars as pl
@@ -13,6 +15,7 @@ import oddsmith as od
 from oddsmith.compute import cluster
 from oddsmith.compute.cluster import Partitions
 from oddsmith.methods.scattered import ScatteredFit
+from oddsmith.present import progress
 from oddsmith.tables import batches
 
 distributed = pytest.importorskip("distributed")
@@ -266,7 +269,17 @@ def test_a_file_that_vanishes_under_a_frame(tmp_path):
         od.fit("y ~ z", parts)
     with pytest.raises(od.InputError, match=r"Cannot read .*b\.csv"):
         model.write_predictions(parts, tmp_path / "out.parquet")
-    assert os.listdir(tmp_path) == ["a.csv"]
+    assert [path.name for path in tmp_path.iterdir()] == ["a.csv"]
+
+
+def test_progress_shows_rows(frames, monkeypatch):
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", -1)
+    monkeypatch.setattr(sys, "stderr", terminal := io.StringIO())
+    terminal.isatty = lambda: True
+    od.fit("y ~ z", frames[1])
+    lines = [line for line in terminal.getvalue().split("\r") if "Pass 3:" in line]
+    assert len(lines) > 2
+    assert lines[-1] == "Pass 3: 6,000 rows"
 
 
 def test_the_command_line(client, oddsmith, tmp_path):

@@ -17,7 +17,7 @@ import numpy as np
 
 from ..errors import InputError
 from . import threads
-from .pieces import Pieces, Resident, Watch, unwatched
+from .pieces import Pieces, Resident, Watch, uncounted, unheard, unwatched
 
 T = TypeVar("T")
 S = TypeVar("S")
@@ -93,7 +93,7 @@ class Partitions(Pieces[T]):
 
     graph: Mapping[Any, Any]
     inputs: Sequence[tuple[Any, ...]]  # of each piece: Dask's `TaskRef`s, or values
-    change: Callable[..., T]  # from those to the piece
+    change: Callable[..., tuple[int, T]]  # from those to the rows read, and the piece
     watch: Watch = unwatched
 
     @classmethod
@@ -104,7 +104,7 @@ class Partitions(Pieces[T]):
         graph: dict[Any, Any] = {}
         for own in {id(part.dask): part.dask for part in parts}.values():
             graph.update(own)
-        return Partitions(graph, [(TaskRef(p.key),) for p in parts], _same, watch)
+        return Partitions(graph, [(TaskRef(p.key),) for p in parts], uncounted, watch)
 
     @classmethod
     def of_frame(cls, data: Any, watch: Watch = unwatched) -> "Partitions[Any]":
@@ -118,14 +118,18 @@ class Partitions(Pieces[T]):
         return cls.of(parts, watch)
 
     @classmethod
-    def of_calls(cls, calls: Iterable[Callable[[], T]], watch: Watch) -> Pieces[T]:
-        return Partitions({}, [(_Packed(call),) for call in calls], _run, watch)
+    def of_calls(
+        cls, calls: Iterable[Callable[[], T]], watch: Watch
+    ) -> "Partitions[T]":
+        inputs = [(_Packed(call),) for call in calls]
+        return Partitions({}, inputs, uncounted, watch).map(_run)
 
     def map(self, change: Callable[[T], S]) -> "Partitions[S]":
-        before = self.change
-        return Partitions(
-            self.graph, self.inputs, lambda *own: change(before(*own)), self.watch
-        )
+        return self._changed(lambda rows, piece: (rows, change(piece)))
+
+    def counted(self, count: Callable[[T], int]) -> "Partitions[T]":
+        """With that many rows in each piece, for the `watch` to hear of."""
+        return self._changed(lambda _, piece: (count(piece), piece))
 
     def numbered(self) -> Pieces[tuple[int, T]]:
         return self.beside(Resident(range(len(self.inputs)))).map(lambda p: p[::-1])
@@ -137,30 +141,37 @@ class Partitions(Pieces[T]):
         sides = [
             side
             if isinstance(side, Partitions)
-            else Partitions({}, [(item,) for item in side], _same)
+            else Partitions({}, [(item,) for item in side], uncounted)
             for side in (self, *others)
         ]
         edges = itertools.accumulate((len(s.inputs[0]) for s in sides), initial=0)
         spans = [slice(*pair) for pair in itertools.pairwise(edges)]
         changes = list(zip((side.change for side in sides), spans, strict=True))
+
+        def zipped(*own: Any) -> tuple[int, tuple[Any, ...]]:
+            found = [change(*own[span]) for change, span in changes]
+            return found[0][0], tuple(piece for _, piece in found)
+
         return Partitions(
             {key: task for side in sides for key, task in side.graph.items()},
             [sum(own, ()) for own in zip(*(s.inputs for s in sides), strict=True)],
-            lambda *own: tuple(change(*own[span]) for change, span in changes),
+            zipped,
             self.watch,
         )
 
     def kept(self) -> Pieces[T]:
         import dask
 
-        return Partitions.of(dask.persist(*self.delayed()), self.watch)
+        with _explained():  # without a cluster, the work is done here
+            parts = dask.persist(*_delayed(*self._tasks(self.change)))
+        return replace(Partitions.of(parts, self.watch), change=_same)
 
     def reduce(self, work: Callable[[T], S], merge: Callable[[S, S], S]) -> S:
         """Merge in a tree, whose shape depends only on the number of pieces."""
         graph, keys = self.map(work)._tree(merge, _FAN_IN)
-        with self.watch():
-            summaries: list[S] = _computed(graph, keys)
-        return _merged(merge, *summaries)
+        with self.watch() as done:
+            summaries: list[tuple[int, S]] = _computed(graph, keys, done)
+        return _merged(merge, *summaries)[1]
 
     def merged(self, work: Callable[[T], S], merge: Callable[[S, S], S]) -> Pieces[S]:
         from dask.task_spec import TaskRef
@@ -169,26 +180,34 @@ class Partitions(Pieces[T]):
         return Partitions(graph, [(TaskRef(root),)], _same, self.watch)
 
     def __iter__(self) -> Iterator[T]:
-        with self.watch():
+        with self.watch() as done:
             for at in range(0, len(self.inputs), _AT_ONCE):
                 some = replace(self, inputs=self.inputs[at : at + _AT_ONCE])
-                yield from copy.deepcopy(_computed(*some._tasks()))
+                found = _computed(*some._tasks(self.change), done)
+                yield from (piece for _, piece in copy.deepcopy(found))
 
     def delayed(self) -> list[Any]:
         """Dask's object for each piece."""
-        return _delayed(*self._tasks())
+        change = self.change
+        return _delayed(*self._tasks(lambda *own: change(*own)[1]))
 
-    def _tasks(self) -> tuple[dict[Any, Any], list[Any]]:
+    def _changed(self, change: Callable[[int, T], tuple[int, S]]) -> "Partitions[S]":
+        before = self.change
+        return Partitions(
+            self.graph, self.inputs, lambda *own: change(*before(*own)), self.watch
+        )
+
+    def _tasks(self, work: Callable[..., Any]) -> tuple[dict[Any, Any], list[Any]]:
         _require_client(self.graph)
         graph = dict(self.graph)
-        return graph, _add_tasks(graph, self.change, self.inputs)
+        return graph, _add_tasks(graph, work, self.inputs)
 
     def _tree(
         self, merge: Callable[[T, T], T], roots: int
     ) -> tuple[dict[Any, Any], list[Any]]:
         from dask.task_spec import TaskRef
 
-        graph, keys = self._tasks()
+        graph, keys = self._tasks(self.change)
         while len(keys) > roots:
             runs = [keys[at : at + _FAN_IN] for at in range(0, len(keys), _FAN_IN)]
             inputs = [tuple(map(TaskRef, run)) for run in runs]
@@ -222,15 +241,28 @@ def _delayed(graph: dict[Any, Any], keys: list[Any]) -> list[Any]:
     return [Delayed(key, shared, layer=name) for key in keys]
 
 
-def _computed(graph: dict[Any, Any], keys: list[Any]) -> list[Any]:
+def _computed(
+    graph: dict[Any, Any], keys: list[Any], done: Callable[[int], object]
+) -> list[tuple[int, Any]]:
+    """Each key's rows and result. `done` hears of the rows as they are finished."""
     import dask.threaded
 
-    if not _on_worker():
-        with _explained():
-            return list((dask.base.get_scheduler() or dask.threaded.get)(graph, keys))
-    # A task that searches partitioned rows gives up its thread while it waits.
-    with sys.modules["distributed"].worker_client() as client:
-        return list(client.get(graph, keys))
+    if _on_worker():
+        # A task that searches partitioned rows gives up its thread while it waits.
+        with sys.modules["distributed"].worker_client() as client:
+            return list(client.get(graph, keys))
+    get = dask.base.get_scheduler() or dask.threaded.get
+    with _explained():
+        # Fetching one by one costs round trips, and takes a client's own `get`.
+        if done is unheard or not hasattr(get, "__self__"):
+            found = list(get(graph, keys))
+            done(sum(rows for rows, _ in found))
+            return found
+        futures, results = get(graph, keys, sync=False), {}
+        for future in sys.modules["distributed"].as_completed(futures):
+            results[future.key] = future.result()
+            done(results[future.key][0])
+        return [results[key] for key in keys]
 
 
 @contextlib.contextmanager
@@ -307,10 +339,11 @@ def _same(piece: T) -> T:
     return piece
 
 
-def _merged(merge: Callable[[S, S], S], *summaries: S) -> S:
+def _merged(merge: Callable[[S, S], S], *counted: tuple[int, S]) -> tuple[int, S]:
+    rows, summaries = zip(*counted, strict=True)
     # Merges work in place. What came over the network is read-only, and Dask may
     # use the inputs again after a failure.
-    return functools.reduce(merge, copy.deepcopy(summaries))
+    return sum(rows), functools.reduce(merge, copy.deepcopy(summaries))
 
 
 def map_partitions(frame: Any, change: Callable[[Any], Any]) -> Any:

@@ -103,8 +103,12 @@ class Resident(Pieces[T]):
         return iter(self.items)
 
 
+def unheard(rows: int) -> None:
+    """What a `Watch` gives if nobody is looking."""
+
+
 def unwatched() -> contextlib.AbstractContextManager[Callable[[int], object]]:
-    return contextlib.nullcontext(lambda rows: None)
+    return contextlib.nullcontext(unheard)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -133,7 +137,7 @@ class Local(Pieces[T]):
         def calls(pieces: Pieces[Any]) -> Iterable[Callable[[], tuple[int, Any]]]:
             if isinstance(pieces, Local):
                 return pieces.load()
-            return (functools.partial(_uncounted, item) for item in pieces)
+            return (functools.partial(uncounted, item) for item in pieces)
 
         def run(*own: Callable[[], tuple[int, Any]]) -> tuple[int, tuple[Any, ...]]:
             rows, pieces = zip(*(call() for call in own), strict=True)
@@ -176,7 +180,7 @@ class Local(Pieces[T]):
                 done(rows)
 
 
-def _uncounted(piece: T) -> tuple[int, T]:
+def uncounted(piece: T) -> tuple[int, T]:
     return 0, piece
 
 

@@ -6,15 +6,21 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
+from ..compute.pieces import unheard
+
 T = TypeVar("T")
 
 _QUIET_SECONDS = 1.0
 
 
+def _on_terminal() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()
+
+
 def tracked(items: Sequence[T], description: str) -> Iterator[T]:
     """The items, with a bar on standard error once the work has proved slow."""
     started = time.monotonic()
-    terminal = sys.stderr is not None and sys.stderr.isatty()
+    terminal = _on_terminal()
     for done, item in enumerate(items):
         if terminal and time.monotonic() - started > _QUIET_SECONDS:
             from rich.console import Console
@@ -38,13 +44,15 @@ class Passes:
     @contextlib.contextmanager
     def __call__(self) -> Iterator[Callable[[int], None]]:
         self.number += 1
-        terminal = sys.stderr is not None and sys.stderr.isatty()
+        if not _on_terminal():
+            yield unheard
+            return
         done, line = 0, ""
 
         def advance(rows: int) -> None:
             nonlocal done, line
             done += rows
-            if terminal and time.monotonic() - self.started > _QUIET_SECONDS:
+            if time.monotonic() - self.started > _QUIET_SECONDS:
                 line = f"Pass {self.number}" + (f": {done:,} rows" if done else "")
                 print(line, end="\r", file=sys.stderr, flush=True)
 

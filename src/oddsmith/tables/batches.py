@@ -63,13 +63,15 @@ def by_size(
             # Dask then reads no others.
             data = data[list(selection.wanted) or list(data.columns[:1])]
         parts = cluster.Partitions.of_frame(data, watch)
-        return in_pieces(parts.map(lambda part: frames.read(part, selection, options)))
+        tables = parts.map(lambda part: frames.read(part, selection, options))
+        return in_pieces(tables.counted(lambda table: table.rows))
     if forking.stranded():  # Polars would hang here, which `read` knows how to say
         return whole()
     files = _files(data)
     if files and cluster.reads_files():
         calls = _calls(files, selection, options, shared=True)
-        return in_pieces(cluster.Partitions.of_calls(calls, watch))
+        tables = cluster.Partitions.of_calls(calls, watch)
+        return in_pieces(tables.counted(lambda table: table.rows))
     least = memory.megabytes("ODDSMITH_STREAM_MB", STREAM_FROM)
     if isinstance(data, pl.LazyFrame):
         size = _typed_size(data, selection)
