@@ -118,12 +118,6 @@ def collapsed(
     values: Floats, amounts: Sequence[Floats] | Floats
 ) -> tuple[Floats, Floats]:
     """The distinct values, ascending, and each amount's sum for each."""
-    if len(values) and (values[:-1] <= values[1:]).all():  # which spares the sort
-        starts = np.flatnonzero(np.r_[True, values[:-1] < values[1:]])
-        table = np.array(amounts, float)
-        if len(starts) == len(values):
-            return values, table
-        return values[starts], np.add.reduceat(table, starts, axis=1)
     distinct, which = np.unique(values, return_inverse=True)
     sums = [np.bincount(which, amount, len(distinct)) for amount in amounts]
     return distinct, np.array(sums, float)

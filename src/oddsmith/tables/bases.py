@@ -8,7 +8,7 @@ import numpy as np
 from ..compute import threads
 from ..compute.jit import Floats
 from ..compute.ordered import Ordered
-from ..compute.pieces import Pieces, summed
+from ..compute.pieces import Pieces, Resident, summed
 
 Weighted = Pieces[tuple[Floats, Floats]]  # values, and how many rows each stands for
 _IN_CACHE = 1 << 13  # rows; each pass of `poly` runs the recurrence again
@@ -57,14 +57,13 @@ def inner_knots(values: Weighted, count: int) -> Floats:
     """At evenly spaced quantiles, which interpolate as R's do by default."""
     if not count:
         return np.empty(0)
-
-    def amounts(piece: tuple[Floats, Floats]) -> tuple[Floats, list[Floats]]:
-        x, weight = piece
-        # Values alone sort several times faster than values with their weights.
-        return np.sort(x) if (weight == 1).all() else x, [weight]
-
-    ordered = Ordered(values.map(amounts))
-    place = np.linspace(0, 1, count + 2)[1:-1] * (ordered.totals[0] - 1)
+    shares = np.linspace(0, 1, count + 2)[1:-1]
+    if isinstance(values, Resident) and all((w == 1).all() for _, w in values):
+        # Selecting is several times faster than sorting.
+        whole = np.concatenate([x for x, _ in values])
+        return np.asarray(np.quantile(whole, shares))
+    ordered = Ordered(values.map(lambda piece: (piece[0], piece[1:])))
+    place = shares * (ordered.totals[0] - 1)
     rank, part = np.divmod(place, 1)
     low, high = ordered.reaching(np.r_[rank, rank + 1], "right").reshape(2, -1)
     return np.asarray(low + part * (high - low))
