@@ -99,3 +99,12 @@ def test_wide_timestamps_do_not_hide_a_wrong_duration(data):
 def test_a_row_that_breaks_an_alias_has_no_coordinates(data):
     model = od.fit("late ~ a + b + total", data, "lda")
     assert model.transform(data.with_columns(total=9.0))["LD1"].is_null().all()
+
+
+def test_a_test_table_is_judged_on_the_rows_that_can_be_scored(data):
+    formula = "y ~ a + b + total"
+    test = pl.concat([data[200:], data[:20].with_columns(total=9.0)])
+    result = od.compare(formula, data[:200], ["knn", "least-squares"], test=test)
+    expected = od.fit(formula, data[:200]).evaluate(test)
+    assert result.scheme == "on 100 test rows"
+    assert_close(result.evaluations["least-squares"]["loss"], expected["loss"])

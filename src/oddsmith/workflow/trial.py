@@ -1,5 +1,6 @@
 """Running the entrants through the splits that a plan asks for."""
 
+import contextlib
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -7,14 +8,18 @@ import numpy as np
 
 from ..compute.jit import NO_INDEX, Ints
 from ..compute.pieces import Pieces, Resident, summed
+from ..errors import InputError
 from ..tables.table import ReadOptions
 from .applying import Reading, labelled
 from .batched import in_memory, outcomes, pieces_of
 from .cases import Cases
+from .estimable import train_for_use
 from .fairness import scorable
 from .folds import LEAVE_ONE_OUT, Plan, Split
 from .training import Training
 from .validation import Entrant, Showing, validate, validate_by_row
+
+_LINEAR = ("least-squares", "quantile", "logistic", "indicator", "lda")
 
 
 class Trial(NamedTuple):
@@ -31,8 +36,8 @@ def try_out(
     training: Training, entrants: list[Entrant], plan: Plan, read: ReadOptions | None
 ) -> Trial:
     if plan.test is not None:
-        reading = Reading(training.question, training.design, read, labelled=True)
-        held_out = labelled(reading, plan.test, lambda cases: cases)
+        reading = _reading(training, entrants, read)
+        held_out = labelled(reading, plan.test, Cases.uncached)
         split = Resident([[Split(NO_INDEX, NO_INDEX)]])  # `held_out` settles both sides
         found = validate(training, entrants, [split], held_out.pieces)
         tested = held_out.pieces.map(lambda own: (outcomes(own), np.arange(own.count)))
@@ -58,3 +63,16 @@ def try_out(
     found = validate(training, entrants, rounds, known=known)
     overlap = 1 + tests / len(rounds) / trained
     return Trial(*found, turns.map(lambda own: own[:2]), overlap, notes)
+
+
+def _reading(
+    training: Training, entrants: list[Entrant], read: ReadOptions | None
+) -> Reading:
+    """For a test table, leaving out the rows that a linear model would refuse."""
+    reading = Reading(training.question, training.design, read, labelled=True)
+    for _, method, options in entrants:
+        if method.name in _LINEAR:
+            with contextlib.suppress(InputError):  # validation will tell of it
+                made = train_for_use(method, training, options)
+                return replace(reading, design=made.design, aliases=made.aliases)
+    return reading
