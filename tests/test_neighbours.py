@@ -184,6 +184,16 @@ def test_mostly_duplicate_rows_are_not_quadratic(loss):
     )
 
 
+def test_ties_among_indicators_do_not_pass_for_a_blunt_screen(monkeypatch):
+    monkeypatch.setattr(search, "Tree", None)  # which is slow in 300 columns
+    rng = np.random.default_rng(0)
+    x = np.eye(100)[rng.integers(100, size=(3200, 3))].reshape(3200, -1)
+    y = rng.normal(size=3000)
+    near = members(cdist(x[:200], x[200:], "sqeuclidean"), np.ones(3000), 10)
+    found = od.KNNRegressor(10).fit(x[200:], y).predict(x[:200])
+    np.testing.assert_allclose(found, near @ y / near.sum(axis=1), atol=1e-14)
+
+
 def test_k_above_the_row_count_is_refused():
     with pytest.raises(od.InputError, match=r"k is 9, but .* only 4 rows.* at most 4"):
         od.KNNRegressor(9).fit(np.eye(4), np.arange(4))

@@ -17,7 +17,7 @@ SORTED_UP_TO = 512
 class Found(NamedTuple):
     """Candidates for each query, nearest first, with exact squared distances."""
 
-    squares: Floats  # (queries, m)
+    squares: Floats  # (queries, m); may be infinite beyond the horizon
     rows: Ints  # (queries, m)
     horizon: Floats  # (queries,): no row left out has a smaller squared distance
 

@@ -149,10 +149,12 @@ class Screen:
         half = _BIAS * self.coarse * sums - bar[:size] - words[:size, -1, 0]
         slack = self.move + moves + 1e-3  # and the scaling's own rounding
         horizon = np.maximum(np.sqrt(np.maximum(2 * half, 0)) - slack, 0) / self.unit
-        return Found(
-            *ranked(self.x, self.scale, queries, drained(keys, rows)[1][:size]),
-            horizon**2,
-        )
+        keys, rows = drained(keys[:size], rows[:size])
+        squares = np.empty(rows.shape)
+        _measure(self.x, self.scale, queries, rows, squares)
+        # Rows kept before the bar rose lie past the horizon, by no fault of rounding.
+        squares[keys > -bar[:size, None].astype(float)] = np.inf
+        return Found(*ascending(squares, rows), horizon**2)
 
 
 def ranked(

@@ -138,9 +138,11 @@ class Search:
             if count == self.rows or np.count_nonzero(settled) == settled.size:
                 return numbers[:0], settled[:0]
             left = ~settled
+            squares = found.squares[left]
+            farthest = squares.max(axis=1, where=squares < np.inf, initial=0)
             # A horizon far short of the candidates means that the screen cannot
             # tell these rows apart: they lie in a tight cluster, or far out.
-            return numbers[left], found.horizon[left] > 0.8 * found.squares[left, -1]
+            return numbers[left], found.horizon[left] > 0.8 * farthest
 
         if size is None and pending.size * count <= 1 << 20:
             return ask(slice(None))
