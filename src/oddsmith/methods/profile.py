@@ -55,12 +55,16 @@ class Profile:
     def _reach(self, direction: Floats, z: float) -> float:
         """Newton's method on the root of the deviance, which is nearly straight."""
         low, high, length, u = 0.0, np.inf, z, np.zeros_like(direction)
+        inner = u
         for _ in range(_MOST_STEPS):
             point = self._climb(
                 u + (length - u @ direction) * direction, direction[:, None]
             )
             root = np.sqrt(max(2 * (self.top - point.value), 0.0))
-            low, high = (length, high) if root < z else (low, length)
+            if root < z:
+                low, inner = length, point.theta
+            else:
+                high = length
             step = np.nan
             if np.isfinite(root) and (slope := -float(point.gradient @ direction)) > 0:
                 u, step = point.theta, (z - root) * root / slope
@@ -72,6 +76,9 @@ class Profile:
                     return float(length + step)
                 u, high = best.theta, np.inf
                 continue
+            if high - low < 1e-7 * length:  # the far end lay on a lower peak
+                u, length, high = inner, low * 1.01, np.inf
+                continue
             inside = low < length + step < min(high, 4 * length)
             length = length + step if inside else min((low + high) / 2, 4 * length)
         raise _not_converged()
@@ -79,17 +86,18 @@ class Profile:
     def _other_starts(self, direction: Floats, length: float) -> list[Floats]:
         """Firth's profile can have a higher peak than the one that was followed.
 
-        These θ have the same value of the coefficient: the estimate scaled up, which
-        separates as well as it did, and the θ with the least else in it.
+        These θ have the same value of the coefficient. The rest of each is a multiple
+        of the estimate, which separates the classes as well at any scale.
         """
         if not self.firth:
             return []
         row = np.linalg.solve(self.root.T, direction)
         now, least = float(row @ self.theta), row / self.likelihood.reach**2
-        starts = [least * (now + length) / (row @ least)]
-        if now / (now + length or np.inf) > 1e-3:
-            starts.append(self.theta * (now + length) / now)
-        return starts
+        own = min(abs(now + length) / (abs(now) or np.inf), 100.0)
+        return [
+            scale * self.theta + least * (now + length - scale * now) / (row @ least)
+            for scale in (0.0, 1.0, 3.0, own)
+        ]
 
     def _climb(
         self, start: Floats, fixed: Floats, others: Sequence[Floats] = ()
@@ -130,7 +138,8 @@ class Profile:
         if not reached and any(np.isfinite(point.value) for point, *_ in peaks):
             raise _not_converged()
         best = max(reached or [peaks[0][0]], key=lambda point: point.value)
-        return self._at(np.linalg.solve(self.root, best.theta - self.theta))
+        u: Any = np.linalg.solve(self.root, best.theta - self.theta)
+        return self._at(u)
 
     def _at(self, u: Floats) -> Point:
         theta = self.theta + self.root @ u
