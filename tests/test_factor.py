@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import oddsmith as od
-from oddsmith.methods import least_squares, moments
+from oddsmith.methods import factor, least_squares
 
 
 def table(kind, rng):
@@ -39,7 +39,7 @@ def test_a_second_pass_gives_the_exact_answer(kind, intercept, ridge, monkeypatc
     with monkeypatch.context() as patch:
         patch.setattr(least_squares, "factor_exactly", None)
         twice = fit()
-    monkeypatch.setattr(moments, "factor_twice", lambda *_: None)
+    monkeypatch.setattr(factor, "factor_twice", lambda *_: None)
     exact = fit()
     np.testing.assert_allclose(twice.coef_, exact.coef_, rtol=1e-8)
     np.testing.assert_allclose(twice.std_error_, exact.std_error_, rtol=1e-9)

@@ -14,7 +14,7 @@ from ..compute.heap import Found
 from ..compute.jit import NO_FLOATS, NO_INDEX, Floats, Ints
 from ..compute.scan import nearest_in_each
 from ..compute.votes import Ballots, LeftOut, neighbourhoods, tallies
-from ..methods.moments import MOST_INFLATION
+from ..methods.factor import MOST_INFLATION
 from ..methods.neighbours import NeighboursFit
 
 _MOST_COLUMNS = 40

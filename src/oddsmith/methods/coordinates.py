@@ -9,9 +9,9 @@ import numpy as np
 from ..compute.blocks import Source, with_columns
 from ..compute.jit import Bools, Floats
 from ..compute.scores import linear_scores
+from .factor import Factor
 from .likelihood import Likelihood
 from .linear import moved
-from .moments import Factor
 
 
 class Coordinates:

@@ -14,17 +14,15 @@ from ..compute.device import beside
 from ..compute.jit import Bools, Floats, Ints
 from ..errors import InputError, counted, listed
 from .base import Names
-from .moments import (
+from .factor import (
     Factor,
-    Moments,
     aliased_notes,
-    checked_grams,
     eligible_columns,
     factor_exactly,
     factor_quickly,
     factorise,
-    summarise,
 )
+from .moments import Moments, checked_grams, summarise
 
 Shrinkage = float | Literal["auto"] | None
 

@@ -12,15 +12,9 @@ from ..compute.blocks import Block, Mapped, Matrix, Source, anywhere
 from ..compute.device import beside
 from ..compute.jit import Floats
 from .base import Names, class_weights
+from .factor import aliased_notes, eligible_columns, factorise
 from .linear import Linear
-from .moments import (
-    aliased_notes,
-    checked_grams,
-    eligible_columns,
-    factorise,
-    rough_centre,
-    summarise,
-)
+from .moments import checked_grams, rough_centre, summarise
 
 
 @dataclass(frozen=True, slots=True, eq=False)

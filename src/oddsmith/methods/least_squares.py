@@ -8,18 +8,15 @@ import numpy as np
 from ..compute.blocks import Matrix, Source
 from ..compute.jit import Floats
 from .base import Names
-from .linear import Linear
-from .moments import (
+from .factor import (
     Factor,
-    Moments,
     aliased_notes,
-    checked_grams,
     eligible_columns,
     factor_exactly,
     factor_in_doubles,
-    rough_centre,
-    summarise,
 )
+from .linear import Linear
+from .moments import Moments, checked_grams, rough_centre, summarise
 
 _TINY_TABLE = 20_000  # rows × columns², up to which the exact route costs nothing
 

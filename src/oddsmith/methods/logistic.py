@@ -12,21 +12,18 @@ from ..compute.pieces import Pieces
 from ..errors import InputError, counted, listed
 from .base import LARGEST, Names, class_weights, refuse_non_finite
 from .coordinates import Coordinates
-from .firth import climb_firth
-from .likelihood import Likelihood
-from .linear import Linear
-from .moments import (
+from .factor import (
     Factor,
-    Moments,
     aliased_notes,
-    checked_grams,
     eligible_columns,
     factor_exactly,
     factor_quickly,
     factorise,
-    rough_centre,
-    summarise,
 )
+from .firth import climb_firth
+from .likelihood import Likelihood
+from .linear import Linear
+from .moments import Moments, checked_grams, rough_centre, summarise
 from .newton import (
     Guess,
     Outcome,

@@ -16,17 +16,11 @@ from ..errors import InputError
 from . import options
 from .band import minimise
 from .base import Names
+from .factor import Factor, aliased_notes, eligible_columns, factorise
 from .interior import Goal, check_loss
 from .least_squares import summarise_least_squares
 from .linear import Linear
-from .moments import (
-    Factor,
-    aliased_notes,
-    checked_grams,
-    eligible_columns,
-    factorise,
-    response,
-)
+from .moments import checked_grams, response
 from .quantile_errors import quantiles_of, sandwich
 from .simplex import ON_PLANE, Corners
 

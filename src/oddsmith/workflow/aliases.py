@@ -9,10 +9,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..compute.blocks import Rows, Source
+from ..compute import threads
+from ..compute.blocks import BLOCK_CELLS, Rows, Source
 from ..compute.jit import Bools, Floats
+from ..compute.scores import linear_scores
 from ..methods.base import by_blocks
-from ..methods.moments import factorise, rough_centre, summarise
+from ..methods.factor import factorise
+from ..methods.moments import rough_centre, summarise
 
 _SLACK = 10  # times the largest gap in the training rows, which is their rounding
 _RELATIVE = 1e-9  # of the terms of a gap, for rows far beyond the training rows
@@ -40,7 +43,7 @@ class Aliases:
         whitener[0] += (shift - factor.shift) @ whitener[1:]
         relations = np.eye(kept.size)[1:][aliased]
         relations -= gram[1:][aliased] @ whitener @ whitener.T
-        noise = source.reduce(
+        noise = source.compact.reduce(
             lambda block: _gaps(block.x, shift, relations).max(axis=1), np.maximum
         )
         # The narrowest column counts, as a duration does beside two timestamps.
@@ -53,17 +56,21 @@ class Aliases:
     def broken(self, rows: Rows) -> Iterator[tuple[int, Bools]]:
         """Each aliased column, and the rows in which it does not follow."""
 
-        def excess(block: Floats) -> Floats:
-            # New rows may be stored with fewer digits than the training rows were.
-            doubt = _RELATIVE * np.abs(block - self.shift)
-            doubt += 2 * rows.rounding * np.abs(block)
-            allowed = np.abs(self.relations[:, 1:]) @ doubt.T
-            return np.asarray(_gaps(block, self.shift, self.relations) - allowed)
+        def beyond_noise(block: Floats) -> Floats:
+            gaps = _gaps(block, self.shift, self.relations)
+            gaps -= _SLACK * self.noise[:, None]
+            suspect = np.flatnonzero(gaps.max(axis=0) > 0)
+            for span in threads.spans(suspect.size, 1 + BLOCK_CELLS // block.shape[1]):
+                # New rows may be stored with fewer digits than the training rows were.
+                x = block[suspect[span]]
+                doubt = _RELATIVE * np.abs(x - self.shift)
+                doubt += 2 * rows.rounding * np.abs(x)
+                gaps[:, suspect[span]] -= np.abs(self.relations[:, 1:]) @ doubt.T
+            return gaps
 
-        found = by_blocks(excess, rows.x, len(self.noise))
-        beyond = found > _SLACK * self.noise[:, None]
+        beyond = by_blocks(beyond_noise, rows.x, len(self.noise), expand=False) > 0
         return zip(np.flatnonzero(self.aliased).tolist(), beyond, strict=True)
 
 
 def _gaps(x: Floats, shift: Floats, relations: Floats) -> Floats:
-    return np.asarray(np.abs(relations[:, :1] + relations[:, 1:] @ (x - shift).T))
+    return np.asarray(np.abs(linear_scores(x, shift, relations)))
