@@ -13,7 +13,7 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from .jit import Floats, In1, In2, Index1, Ints, Out1, Out2, Table, kernel
+from .jit import Floats, In1, In2, Index1, Ints, Out1, Out2, Table, helper, kernel
 from .panels import row_number
 from .simd import LANES, load, multiply_add, store
 
@@ -29,7 +29,7 @@ class Mixed:
     # Compressed rows. A column comes at most once in a row, and never a dense one.
     starts: Ints  # (n + 1,)
     columns: NDArray[np.int32]
-    values: Floats
+    values: Floats  # empty if all are 1, and then the column -1 stands for no entry
     width: int
 
     @property
@@ -50,7 +50,11 @@ class Mixed:
         out[:, part.dense_columns] = part.dense
         entries = slice(part.starts[0], part.starts[-1])
         row = np.repeat(np.arange(len(out)), np.diff(part.starts))
-        out[row, part.columns[entries]] = part.values[entries]
+        columns = part.columns[entries]
+        if part.values.size:
+            out[row, columns] = part.values[entries]
+        else:
+            out[row[columns >= 0], columns[columns >= 0]] = 1
         return out
 
     def part(self, rows: slice | Ints) -> "Mixed":
@@ -72,7 +76,7 @@ class Mixed:
             self.dense_columns,
             starts,
             self.columns[entries],
-            self.values[entries],
+            self.values[entries] if self.values.size else self.values,
             self.width,
         )
 
@@ -150,15 +154,25 @@ class Mixed:
         return cross[:, : 1 + shift.size]
 
 
+@helper
+def _entry(columns: Narrow, values: In1, at: Any) -> tuple[Any, float]:
+    """An entry's column and value."""
+    column = columns[np.uint64(at)]
+    value = values[np.uint64(at)] if values.size else 1.0 * (column >= 0)
+    return np.uint64(max(column, 0)), value
+
+
 @kernel
 def _multiply(
     starts: Index1, columns: Narrow, values: In1, beta: In2, out: Out2
 ) -> None:
     for k in range(beta.shape[0]):
+        slopes = beta[k, 1:]
         for i in range(starts.size - 1):
             score = 0.0
             for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-                score += values[entry] * beta[k, np.uint32(1 + columns[entry])]
+                column, value = _entry(columns, values, entry)
+                score += value * slopes[column]
             out[k, i] = score
 
 
@@ -167,10 +181,12 @@ def _add_transposed(
     starts: Index1, columns: Narrow, values: In1, residual: In2, out: Out2
 ) -> None:
     for k in range(out.shape[0]):
+        slopes = out[k, 1:]
         for i in range(starts.size - 1):
             share = residual[k, i]
             for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-                out[k, np.uint32(1 + columns[entry])] += values[entry] * share
+                column, value = _entry(columns, values, entry)
+                slopes[column] += value * share
 
 
 @kernel
@@ -197,8 +213,9 @@ def _add_products(
             row[shift.size] = y[i] - shift[shift.size - 1]
         first, w = np.uint64(starts[i]), weight[i] if weight.size else 1.0
         for entry in range(first, np.uint64(starts[i + 1])):
-            a, value = np.uint32(columns[entry]), values[entry] * w
-            reach[a] = max(reach[a], abs(values[entry]))
+            a, value = _entry(columns, values, entry)
+            reach[a] = max(reach[a], abs(value))
+            value *= w
             for j in range(0, cross.shape[1], LANES):
                 store(
                     cross,
@@ -206,5 +223,5 @@ def _add_products(
                     multiply_add(load(row, (j,)), value, load(cross, (a, j))),
                 )
             for other in range(first, entry + np.uint64(1)):
-                b = np.uint32(columns[other])
-                lower[max(a, b), min(a, b)] += value * values[other]
+                b, partner = _entry(columns, values, other)
+                lower[max(a, b), min(a, b)] += value * partner

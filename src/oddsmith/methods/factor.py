@@ -68,7 +68,8 @@ def factor_quickly(
     ):
         return None
     root = upper.diagonal()
-    return Factor(shift, kept, inverse * root, root * root * kept, upper, fast=True)
+    inverse *= root
+    return Factor(shift, kept, inverse, root * root * kept, upper, fast=True)
 
 
 def _leaves_digits(
@@ -92,7 +93,10 @@ def _only(gram: Floats, kept: Bools) -> Floats:
     """Unit rows stand in for the other columns, which saves picking the rest out."""
     if np.count_nonzero(kept) == kept.size:
         return gram
-    return gram * np.outer(kept, kept) + np.diag(~kept)
+    gram = gram.copy()
+    gram[~kept] = gram[:, ~kept] = 0
+    gram[~kept, ~kept] = 1
+    return gram
 
 
 def factor_twice(

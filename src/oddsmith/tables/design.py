@@ -216,12 +216,19 @@ class DesignMatrix:
             [j for t in few for j in range(self.shape[1])[self._spans[t]]], np.int64
         )
         each = sum(design.widths[t] // self._indicators(design.terms[t]) for t in many)
-        columns, values = np.empty((rows, each), np.int32), np.empty((rows, each))
+        bare = all(
+            design.factors[f].levels for t in many for f in design.terms[t].factors
+        )
+        columns = np.empty((rows, each), np.int32)
+        values = np.empty((0 if bare else rows, each))
 
         def fill(span: slice) -> None:
             entries = (entry for t in many for entry in self._entries(t, span))
             for at, (column, value) in enumerate(entries):
-                columns[span, at], values[span, at] = column, value
+                if bare:
+                    columns[span, at] = (column + 1) * value - 1
+                else:
+                    columns[span, at], values[span, at] = column, value
 
         threads.each(fill, threads.spans(rows, 1 << 13))
         return Mixed(
@@ -242,7 +249,7 @@ class DesignMatrix:
     def _entries(self, t: int, rows: slice) -> list[tuple[Any, Any]]:
         """A term's (column, value) pairs. A row at a baseline has the value zero."""
         term = self.design.terms[t]
-        entries: list[tuple[Any, Any]] = [(self._spans[t].start, 1.0)]
+        entries: list[tuple[Any, Any]] = [(self._spans[t].start, True)]
         stride = 1
         for number, full in zip(term.factors, term.full, strict=True):
             factor, values = self.design.factors[number], self.values[number][rows]
@@ -251,7 +258,7 @@ class DesignMatrix:
             )
             if factor.levels:
                 own = (
-                    [(values, 1.0)]
+                    [(values, True)]
                     if full
                     else [(np.maximum(values - 1, 0), values > 0)]
                 )
