@@ -28,7 +28,6 @@ from .panels import pack
 from .scores import combine
 from .simd import (
     LANES,
-    SPAN,
     WIDE,
     Vector,
     as_floats,
@@ -84,7 +83,7 @@ def _dense_terms(
     """`outputs` is 0, K for the probabilities, or 2K for the weighted residuals too."""
     rows, classes = len(block.y), len(beta) + 1
     gradient, out = np.empty(beta.shape), np.empty((outputs, rows + -rows % WIDE))
-    space = scratch(shift.size + classes + 1 + -(-beta.size // SPAN), WIDE)
+    space = scratch(shift.size + classes + 1 + -(-beta.size * LANES // WIDE), WIDE)
     value = _add_terms(
         block.x,
         block.y,

@@ -11,7 +11,16 @@ the digits of every product that follows.
 import numpy as np
 
 from .jit import Floats, In1, Index1, Ints, Out2, Table, helper, scratch
-from .simd import LANES, WIDE, as_floats, load, prefetch, store, transpose_tile
+from .simd import (
+    LANES,
+    WIDE,
+    as_floats,
+    cell_bytes,
+    load,
+    prefetch,
+    store,
+    transpose_tile,
+)
 
 _LANE_NUMBERS = np.arange(LANES)
 
@@ -39,23 +48,21 @@ def pack(
     # A kernel with deep panels has time to prefetch between its own arithmetic.
     ahead = 128 if panel.shape[1] <= WIDE else 0
     whole = count - count % LANES
-    if x.strides[0] == x.itemsize and order.size == 0:
+    if x.strides[0] == cell_bytes(x) and order.size == 0:
         for j in range(columns):
             for t in range(0, whole, LANES):
                 prefetch(x, (start + t + ahead, j), 0)
                 store(panel, (j, t), as_floats(load(x, (start + t, j))) - shift[j])
-    elif x.strides[1] == x.itemsize and columns >= LANES:
+    elif x.strides[1] == cell_bytes(x) and columns >= LANES:
         for t in range(0, whole, LANES):
-            rows, first, base = (
-                (order, start + t, 0) if order.size else (_LANE_NUMBERS, 0, start + t)
-            )
+            rows = load(_LANE_NUMBERS, (0,)) + (start + t)
+            if order.size:
+                rows = load(order, (start + t,))
             for j in range(0, columns, LANES):
-                # The last tile overlaps the one before, to stay inside the row.
-                for line in range(0, LANES * LANES, 64 // x.itemsize):
+                for line in range(0, LANES * LANES, 64 // cell_bytes(x)):
                     prefetch(x, (start + t + ahead, 0), j * LANES + line)
-                transpose_tile(
-                    x, (base, min(j, columns - LANES)), rows, first, shift, panel, t
-                )
+                # The last tile overlaps the one before, to stay inside the row.
+                transpose_tile(x, rows, min(j, columns - LANES), shift, panel, t)
     else:
         whole = 0
     for t in range(whole, count):

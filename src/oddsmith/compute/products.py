@@ -36,6 +36,8 @@ from .simd import (
     LANES,
     SPAN,
     WIDE,
+    cell_bytes,
+    fill_held,
     fill_wide,
     largest,
     load,
@@ -230,7 +232,7 @@ def _add_tile(
     piece: int,
 ) -> None:
     """Add the products of panel rows i to i + 4 with rows j to j + SPAN."""
-    s0 = s1 = s2 = s3 = fill_wide(0.0)
+    s0 = s1 = s2 = s3 = fill_held(0.0)
     for t in range(0, width, LANES):
         prefetch(x, (coming, 0), piece + t)
         b = load_stacked(panel, (j, t))
@@ -267,7 +269,7 @@ def _add_products(
     rows, size = order.size or x.shape[0], lower.shape[0]
     # The next panel is a piece of DEPTH cells for each column, in either layout. Each
     # tile prefetches one, a line at a time: a burst would stall the processor.
-    apart = x.strides[1] // x.itemsize if x.strides[0] == x.itemsize else DEPTH
+    apart = x.strides[1] // cell_bytes(x) if x.strides[0] == cell_bytes(x) else DEPTH
     each = DEPTH * 8 * SPAN // (size * (size + 4)) + 1  # rows to prefetch for each tile
     for start in range(0, rows, DEPTH):
         count = min(DEPTH, rows - start)

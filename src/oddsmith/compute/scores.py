@@ -8,7 +8,17 @@ from .device import kernels, on_card
 from .jit import NO_INDEX, Floats, In1, In2, In3, Index1, Out2, Stored, helper, kernel
 from .mixed import Mixed
 from .panels import new_panel, pack
-from .simd import WIDE, Vector, fill_wide, load_wide, multiply_add, store
+from .simd import (
+    HELD,
+    WIDE,
+    Vector,
+    fill_held,
+    fill_wide,
+    load_held,
+    load_wide,
+    multiply_add,
+    store,
+)
 
 
 def linear_scores(x: Floats, shift: Floats, coefficients: Floats) -> Floats:
@@ -63,16 +73,17 @@ def _quadratic(
     for start in range(0, x.shape[0], WIDE):
         pack(x, order, start, min(WIDE, x.shape[0] - start), shift, panel)
         for k in range(a.shape[0]):
-            length = fill_wide(0.0)
-            for i in range(0, a.shape[1], 4):
-                z0, z1 = fill_wide(a[k, i, 0]), fill_wide(a[k, i + 1, 0])
-                z2, z3 = fill_wide(a[k, i + 2, 0]), fill_wide(a[k, i + 3, 0])
-                for j in range(min(i + 4, shift.size)):
-                    column = load_wide(panel, (j, 0))
-                    z0 = multiply_add(column, a[k, i, 1 + j], z0)
-                    z1 = multiply_add(column, a[k, i + 1, 1 + j], z1)
-                    z2 = multiply_add(column, a[k, i + 2, 1 + j], z2)
-                    z3 = multiply_add(column, a[k, i + 3, 1 + j], z3)
-                length = multiply_add(z0, z0, multiply_add(z1, z1, length))
-                length = multiply_add(z2, z2, multiply_add(z3, z3, length))
-            store(out, (k, start), length)
+            for t in range(0, WIDE, HELD):
+                length = fill_held(0.0)
+                for i in range(0, a.shape[1], 4):
+                    z0, z1 = fill_held(a[k, i, 0]), fill_held(a[k, i + 1, 0])
+                    z2, z3 = fill_held(a[k, i + 2, 0]), fill_held(a[k, i + 3, 0])
+                    for j in range(min(i + 4, shift.size)):
+                        column = load_held(panel, (j, t))
+                        z0 = multiply_add(column, a[k, i, 1 + j], z0)
+                        z1 = multiply_add(column, a[k, i + 1, 1 + j], z1)
+                        z2 = multiply_add(column, a[k, i + 2, 1 + j], z2)
+                        z3 = multiply_add(column, a[k, i + 3, 1 + j], z3)
+                    length = multiply_add(z0, z0, multiply_add(z1, z1, length))
+                    length = multiply_add(z2, z2, multiply_add(z3, z3, length))
+                store(out, (k, start + t), length)

@@ -35,8 +35,8 @@ from .jit import (
     scratch,
 )
 from .simd import (
+    HELD,
     LANES,
-    WIDE,
     Vector,
     add_pair_products,
     add_quad_products,
@@ -58,7 +58,7 @@ _Words2 = Annotated[_Words, types.int32[:, ::1]]
 _OutTiles = Annotated[_Words, types.int32[:, :, ::1]]
 _Tiles = Annotated[_Words, types.Array(types.int32, 3, "C", readonly=True)]
 
-_TILE = 2 * WIDE  # rows scored at once: one wide vector of int32
+_TILE = 2 * HELD  # rows scored at once, in int32
 _load_tile = loader(_TILE)
 _RADIUS = 32_000  # scores lie within ±1.5 radius², which int32 holds
 _NEVER = -(2**31)  # the score of padding
@@ -95,7 +95,7 @@ class Screen:
         # Rows are dealt round the tiles, so each is a fair sample even of sorted rows.
         rows, columns = x.shape
         count, words = -(-rows // _TILE), -(-columns // (4 if coarse else 2))
-        self.tiles = scratch(count, words + 1, WIDE).view(np.int32)
+        self.tiles = scratch(count, words + 1, HELD).view(np.int32)
         self.tiles[:, -1] = _NEVER
         spans = threads.spans(count, max(1, BLOCK_CELLS // (columns * _TILE)))
         self.move = max(threads.each(self._fill_tiles, spans))

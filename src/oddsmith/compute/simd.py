@@ -29,10 +29,12 @@ _AVX512 = "+avx512bw" in _FEATURES
 HAS_QUAD_PRODUCTS = _AVX512 and "+avx512vnni" in _FEATURES
 
 LANES = 8 if _AVX512 else 4 if "+avx" in _FEATURES else 2  # float64s in a register
-# Registers in a wide vector. Four wide sums must leave room for their operands,
-# and only AVX-512 has 32 registers of full length.
+# A wide vector is four registers, whose independent steps hide each other's latency.
+WIDE = 4 * LANES
+# A product holds four sums of SPAN registers each. They must leave room for their
+# operands, and only AVX-512 has 32 registers of full length.
 SPAN = 4 if _AVX512 else 2
-WIDE = SPAN * LANES
+HELD = SPAN * LANES
 
 
 def loader(lanes: int) -> Any:
@@ -58,8 +60,15 @@ def filler(lanes: int) -> Any:
     return typed_intrinsic(fill)
 
 
-load, load_wide, load_span = loader(LANES), loader(WIDE), loader(SPAN)
-fill, fill_wide = filler(LANES), filler(WIDE)
+load, load_wide, load_held, load_span = map(loader, (LANES, WIDE, HELD, SPAN))
+fill, fill_wide, fill_held = map(filler, (LANES, WIDE, HELD))
+
+
+@typed_intrinsic
+def cell_bytes(_: Any, array: Any) -> Any:
+    """`array.itemsize`, which Numba would look up at run time, as a constant."""
+    size = array.dtype.bitwidth // 8
+    return lower(types.int64, (array,), lambda e, a: ir.IntType(64)(size))
 
 
 @typed_intrinsic
@@ -74,13 +83,13 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 @typed_intrinsic
 def load_stacked(_: Any, array: Any, index: Any) -> Any:
-    """One register from each of SPAN consecutive rows, joined into a wide vector."""
+    """One register from each of SPAN consecutive rows, joined into one vector."""
 
     def emit(e: Emitter, a: Any, i: Any) -> Any:
         parts = [e.load(e.address(a, i, row), LANES) for row in range(SPAN)]
         return e.join(parts)
 
-    return lower(VectorType(array.dtype, WIDE), (array, index), emit)
+    return lower(VectorType(array.dtype, HELD), (array, index), emit)
 
 
 @typed_intrinsic
@@ -88,13 +97,13 @@ def repeated(_: Any, vector: Any) -> Any:
     """A register repeated SPAN times, to multiply with `load_stacked`."""
     order = list(range(LANES)) * SPAN
     return lower(
-        VectorType(vector.dtype, WIDE), (vector,), lambda e, v: e.shuffle(v, v, order)
+        VectorType(vector.dtype, HELD), (vector,), lambda e, v: e.shuffle(v, v, order)
     )
 
 
 @typed_intrinsic
 def unstack_sums(_: Any, vector: Any) -> Any:
-    """The sum within each register of a wide vector: SPAN numbers."""
+    """The sum within each of a vector's SPAN registers."""
 
     def emit(e: Emitter, v: Any) -> Any:
         while v.type.count > SPAN:
@@ -118,7 +127,7 @@ def fold(_: Any, vector: Any) -> Any:
 
 @typed_intrinsic
 def highest(_: Any, vector: Any) -> Any:
-    """The lane-by-lane maximum of the registers of a wide vector of integers."""
+    """The lane-by-lane maximum of a vector's SPAN registers of integers."""
 
     def emit(e: Emitter, v: Any) -> Any:
         for _ in range(SPAN.bit_length() - 1):
@@ -149,29 +158,24 @@ largest = _across_lanes(
 
 @typed_intrinsic
 def transpose_tile(
-    _: Any, x: Any, corner: Any, rows: Any, first: Any, shift: Any, panel: Any, at: Any
+    _: Any, x: Any, rows: Any, j: Any, shift: Any, panel: Any, at: Any
 ) -> Any:
-    """panel[j + c, at + r] = x[i + rows[first + r], j + c] - shift[j + c].
+    """panel[j + c, at + r] = x[rows[r], j + c] - shift[j + c], for r, c < LANES.
 
-    That is for r, c < LANES and `corner` = (i, j). x's rows are contiguous.
+    `rows` is a vector, and x's rows are contiguous.
     """
 
-    def emit(
-        e: Emitter, xs: Any, ij: Any, rs: Any, f: Any, s: Any, p: Any, t: Any
-    ) -> None:
+    def emit(e: Emitter, xs: Any, rs: Any, j: Any, s: Any, p: Any, t: Any) -> None:
         context, builder = e.context, e.builder
 
         def address(kind: Any, array: Any, *index: Any) -> Any:
             view = context.make_array(kind)(context, builder, array)
             return cgutils.get_item_pointer(context, builder, kind, view, list(index))
 
-        i, j = cgutils.unpack_tuple(builder, ij)
         centre, tile = e.load(address(shift, s, j), LANES), []
         for r in range(LANES):
-            row = builder.add(
-                i, builder.load(address(rows, rs, builder.add(f, f.type(r))))
-            )
-            cells = e.widened(e.load(address(x, xs, row, j), LANES))
+            row = address(x, xs, builder.extract_element(rs, INT32(r)), j.type(0))
+            cells = e.widened(e.load(builder.gep(row, [j]), LANES))
             tile.append(builder.fsub(cells, centre))
         # Swapping the off-diagonal blocks at each size transposes the whole.
         size = LANES // 2
@@ -185,7 +189,7 @@ def transpose_tile(
         for c, column in enumerate(tile):
             e.store(address(panel, p, builder.add(j, j.type(c)), t), column)
 
-    return lower(types.none, (x, corner, rows, first, shift, panel, at), emit)
+    return lower(types.none, (x, rows, j, shift, panel, at), emit)
 
 
 @typed_intrinsic
