@@ -53,7 +53,7 @@ from .simd import (
     where,
 )
 
-DEPTH = 512  # rows in a panel
+DEPTH = 512 if SPAN == 4 else 384  # rows in a panel; by measurement
 _STRIP = 64  # columns whose share of a panel stays in the second-level cache
 
 
