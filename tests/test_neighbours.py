@@ -7,7 +7,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import oddsmith as od
-from oddsmith.compute import blocks, search, simd
+from oddsmith.compute import blocks, grid, screen, search, simd
 
 
 def points(kind, rows, columns, rng):
@@ -201,11 +201,37 @@ def test_k_above_the_row_count_is_refused():
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_8_bit_screen_is_exact_even_where_it_is_no_use(kind, monkeypatch):
-    if not simd.HAS_QUAD_PRODUCTS:
+    if not simd.QUAD_BITS:
         pytest.skip("this processor has no 8-bit product")
     monkeypatch.setattr(search, "_coarse_spare", lambda *_: 1.0)
+    monkeypatch.setattr(search, "_coarse_pays", lambda *_: True)
     rng = np.random.default_rng(0)
     x, queries = points(kind, 5001, 43, rng), points(kind, 200, 43, rng)
     queries[:3] *= 1000
     found = od.KNNRegressor().fit(x, x[:, 0]).kneighbors(queries)[0]
     np.testing.assert_allclose(found, np.sort(cdist(queries, x))[:, :5], rtol=1e-13)
+
+
+@pytest.mark.parametrize("columns", [9, 32, 77])
+@pytest.mark.parametrize("stretch", [1, 3, 100])
+@pytest.mark.parametrize("coarse", [False, True][: 1 + bool(simd.QUAD_BITS)])
+def test_no_row_within_a_screens_horizon_is_left_out(coarse, stretch, columns):
+    """Equal columns and too large a unit drive every integer sum to its limit."""
+    rng = np.random.default_rng(columns)
+    x, queries = (
+        rng.normal(size=(rows, 1)) * rng.choice([-1, 1, 1, 1], size=(rows, columns))
+        + 0.1 * rng.normal(size=(rows, columns))
+        for rows in (1003, 101)
+    )
+    x[:300], queries[:30] = x[:300, :1], queries[:30, :1]
+    unit = stretch * (grid.coarse_unit if coarse else grid.fine_unit)(x)
+    index = screen.Screen(x, np.ones(columns), np.zeros(columns), unit, coarse=coarse)
+    found, squares = index.nearest(queries, 40, needed=5), cdist(queries, x) ** 2
+    assert found.rows.max() < len(x)
+    assert np.mean(found.horizon > 0) > 0.5
+    for own, rows, measured, horizon in zip(
+        squares, found.rows, found.squares, found.horizon, strict=True
+    ):
+        kept = measured < np.inf
+        np.testing.assert_allclose(measured[kept], own[rows[kept]], rtol=1e-13)
+        assert np.delete(own, rows[kept]).min() >= horizon

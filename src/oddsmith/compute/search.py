@@ -16,11 +16,13 @@ from numpy.typing import NDArray
 
 from . import threads
 from .blocks import as_floats
+from .grid import MOST_COARSE_COLUMNS, NARROW, coarse_unit, fine_unit
 from .heap import Found
 from .jit import Bools, Floats, Ints
+from .measure import ranked
 from .scan import nearest_by_scan
-from .screen import MOST_COARSE_COLUMNS, Screen, coarse_unit, fine_unit, ranked
-from .simd import HAS_QUAD_PRODUCTS
+from .screen import Screen
+from .simd import QUAD_BITS
 from .tree import LEAF, Tree
 
 # Takes the queries' numbers and their candidates; says which are now settled.
@@ -79,17 +81,19 @@ class Search:
         """Return the queries for which the screens are too blunt."""
         plan = self._plan = self._plan or _plan(self.x, self.scale)
         for coarse in plan.units:
-            if coarse and count * plan.spare * 400 > self.rows:
+            if coarse and not _coarse_pays(count * (plan.spare - 1), *self.x.shape):
                 continue
-            blunt = [pending[:0]]
+            blunt, needed = [pending[:0]], count
             wanted = 3 + int(count * (plan.spare if coarse else 1.125))
             while pending.size:
-                nearest = self._screen(plan, coarse).nearest
+                nearest = functools.partial(
+                    self._screen(plan, coarse).nearest, needed=needed
+                )
                 pending, sharp = self._ask(
                     nearest, queries, pending, wanted, settle, 256
                 )
                 blunt.append(pending[~sharp])
-                pending, wanted = pending[sharp], 4 * wanted
+                pending, needed, wanted = pending[sharp], wanted, 4 * wanted
             pending = np.concatenate(blunt)
         return pending
 
@@ -198,6 +202,12 @@ def _dimensions(sample: Floats, rows: int) -> int:
     return int(np.sum(spread >= spread.max() / 3))
 
 
+def _coarse_pays(extra: float, rows: int, columns: int) -> bool:
+    """Whether 8 bits save a query more than `extra` candidates cost, as measured."""
+    widening = 7 * NARROW  # costs as much as so many columns save
+    return extra * (350 + columns) < rows * (columns - widening) / 125
+
+
 def _coarse_spare(sample: Floats, rows: int) -> float:
     """How many times k candidates 8 bits would need, or 0 if they are no use.
 
@@ -205,7 +215,7 @@ def _coarse_spare(sample: Floats, rows: int) -> float:
     (1 + s)^d times as many. d and r are estimated from the sample's own neighbours.
     """
     size, columns = sample.shape
-    if not HAS_QUAD_PRODUCTS or rows < _COARSE_ROWS or columns > MOST_COARSE_COLUMNS:
+    if not QUAD_BITS or rows < _COARSE_ROWS or columns > MOST_COARSE_COLUMNS:
         return 0.0
     lengths = np.square(sample).sum(axis=1)
     squares = np.sort(lengths + lengths[:, None] - 2 * sample @ sample.T)
@@ -218,4 +228,4 @@ def _coarse_spare(sample: Floats, rows: int) -> float:
     radius = near * (15 * size / rows) ** (1 / dimension)
     move = 2.3 * (columns / 12) ** 0.5 / coarse_unit(sample)
     spare = 1.4 * np.exp(min(1.3 * dimension * move / radius, 9))
-    return float(spare) if spare < 2 + columns**0.5 / 3 else 0.0
+    return float(spare) if spare < 2 + columns**0.5 / 2 else 0.0

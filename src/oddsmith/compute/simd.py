@@ -26,7 +26,10 @@ _FEATURES = (
 ).split(",")
 _AVX512 = "+avx512bw" in _FEATURES
 
-HAS_QUAD_PRODUCTS = _AVX512 and "+avx512vnni" in _FEATURES
+# The width of the sums into which the processor multiplies bytes, or 0 if it cannot.
+QUAD_BITS = (
+    32 if _AVX512 and "+avx512vnni" in _FEATURES else 16 * ("+avx2" in _FEATURES)
+)
 
 LANES = 8 if _AVX512 else 4 if "+avx" in _FEATURES else 2  # float64s in a register
 # A wide vector is four registers, whose independent steps hide each other's latency.
@@ -69,6 +72,14 @@ def cell_bytes(_: Any, array: Any) -> Any:
     """`array.itemsize`, which Numba would look up at run time, as a constant."""
     size = array.dtype.bitwidth // 8
     return lower(types.int64, (array,), lambda e, a: ir.IntType(64)(size))
+
+
+@typed_intrinsic
+def cell(_: Any, array: Any, index: Any) -> Any:
+    """array[index], without the test for a negative index."""
+    return lower(
+        array.dtype, (array, index), lambda e, a, i: e.builder.load(e.address(a, i))
+    )
 
 
 @typed_intrinsic
@@ -310,34 +321,36 @@ def add_pair_products(_: Any, sums: Any, pairs: Any, pair: Any) -> Any:
 def add_quad_products(_: Any, sums: Any, quads: Any, quad: Any) -> Any:
     """The same for four bytes a lane, unsigned in `quads` and signed in `quad`.
 
-    No portable pattern becomes `vpdpbusd`, so it is named. Without that instruction
-    (see HAS_QUAD_PRODUCTS) this traps, and must not be reached.
+    Where QUAD_BITS is 16, a lane of `sums` is two int16s, one for each pair of
+    bytes. A pair's products must add up to an int16, and the sums wrap round. Where
+    it is 0, this must not be reached. No portable pattern becomes either
+    instruction, so they are named.
     """
 
     def emit(e: Emitter, s: Any, many: Any, one: Any) -> Any:
-        builder = e.builder
-        if not HAS_QUAD_PRODUCTS:
-            builder.call(
-                builder.module.declare_intrinsic(
-                    "llvm.trap", fnty=ir.FunctionType(ir.VoidType(), [])
-                ),
-                [],
-            )
+        builder, lanes = e.builder, 16 if QUAD_BITS == 32 else 8
+        words = ir.VectorType(INT32, lanes)
+        halves = ir.VectorType(ir.IntType(16), 2 * lanes)
+        octets = ir.VectorType(ir.IntType(8), 4 * lanes)
+
+        def call(name: str, result: Any, *values: Any) -> Any:
+            kind = ir.FunctionType(result, [value.type for value in values])
+            function = cgutils.get_or_insert_function(builder.module, kind, name)
+            return builder.call(function, values)
+
+        def add(own: Any, part: Any) -> Any:
+            factors = builder.bitcast(part, octets), builder.bitcast(signed, octets)
+            if QUAD_BITS == 32:
+                return call("llvm.x86.avx512.vpdpbusd.512", words, own, *factors)
+            pairs = call("llvm.x86.avx2.pmadd.ub.sw", halves, *factors)
+            added = builder.add(builder.bitcast(own, halves), pairs)
+            return builder.bitcast(added, words)
+
+        if not QUAD_BITS:
+            call("llvm.trap", ir.VoidType())
             return s
-        words, octets = ir.VectorType(INT32, 16), ir.VectorType(ir.IntType(8), 64)
-        signature = ir.FunctionType(words, [words, octets, octets])
-        function = cgutils.get_or_insert_function(
-            builder.module, signature, "llvm.x86.avx512.vpdpbusd.512"
-        )
-        signed = builder.bitcast(
-            e.broadcast(one, quad, VectorType(types.int32, 16)), octets
-        )
-        pairs = zip(e.split(s, SPAN), e.split(many, SPAN), strict=True)
-        return e.join(
-            [
-                builder.call(function, [own, builder.bitcast(part, octets), signed])
-                for own, part in pairs
-            ]
-        )
+        signed = e.broadcast(one, quad, VectorType(types.int32, lanes))
+        count = sums.lanes // lanes
+        return e.join(list(map(add, e.split(s, count), e.split(many, count))))
 
     return lower(sums, (sums, quads, quad), emit)

@@ -1,0 +1,168 @@
+"""Rounding points to the 16-bit (fine) or 8-bit (coarse) integers that a screen takes.
+
+Points are first pulled into a ball or a cube, so that no sum of products overflows.
+Pulling in never lengthens a distance, and how far rounding moves each is measured.
+Coordinates are packed into words of 32 bits.
+"""
+
+import math
+from typing import Annotated
+
+import numpy as np
+from numba import types
+from numpy.typing import NDArray
+
+from .jit import (
+    Floats,
+    In1,
+    In2,
+    Out2,
+    helper,
+    kernel,
+)
+from .simd import (
+    LANES,
+    QUAD_BITS,
+    fill,
+    load,
+    multiply_add,
+    prefetch,
+    store,
+    total,
+)
+
+Words = NDArray[np.int32]
+_OutTiles = Annotated[Words, types.int32[:, :, ::1]]
+
+_RADIUS = 32_000  # fine scores lie within ±1.5 radius², which int32 holds
+MOST_COARSE_COLUMNS = 30_000  # keeps the coarse scores within int32 too
+# AVX2 multiplies bytes into 16-bit sums, two to a word. So the cube is smaller, lest a
+# pair of products overflow, and the sums are widened after each run of words. The
+# coordinates that go into one sum are pulled into a ball, which keeps it in range.
+NARROW = QUAD_BITS == 16
+_EDGE, BIAS = (90, 90) if NARROW else (127, 128)  # the product wants unsigned rows
+RUN = 8
+_RUN_RADIUS = 179  # rounding adds at most 2, and 181² is an int16
+
+
+def coarse_unit(sample: Floats) -> float:
+    """The unit at which next to nothing of a centred sample need be pulled in."""
+    edge = np.quantile(np.abs(sample), 0.9995) / _EDGE
+    if NARROW:
+        squares = np.pad(sample**2, [(0, 0), (0, -sample.shape[1] % (4 * RUN))])
+        sums = squares.reshape(-1, RUN, 2, 2).sum(axis=(1, 3))
+        edge = max(edge, np.quantile(sums, 0.995) ** 0.5 / _RUN_RADIUS)
+    return 1 / max(float(edge), 1e-300)
+
+
+def round_into(
+    tiles: Words,
+    span: slice,
+    x: Floats,
+    centre: Floats,
+    factor: Floats,
+    coarse: bool,
+    bias: int,
+) -> Floats:
+    """Fill some tiles: word after word of (x - centre) * factor, then -‖that‖² / 2.
+
+    Lane l of tile t holds row t + l × tiles. Returns each lane's move, and the sum of
+    its integer coordinates.
+    """
+    point = np.zeros((2, 4 * (tiles.shape[1] + RUN)))
+    facts = np.zeros((2, (span.stop - span.start) * tiles.shape[2]))
+    _round(x, centre, factor, coarse, bias, span.start, point, tiles, facts)
+    return facts
+
+
+def fine_unit(sample: Floats) -> float:
+    lengths = np.sort(np.linalg.norm(sample, axis=1))
+    # A few far rows must not take the resolution from all the others.
+    radius = float(min(1.5 * lengths[-1], 16 * lengths[3 * len(lengths) // 4]))
+    return _RADIUS / radius if radius > 1e-300 else 1.0
+
+
+def in_fours(queries: Words, narrow: bool) -> Words:
+    """Four queries to a row, word by word.
+
+    For `narrow` sums, there follows what each run starts from to cancel the bias.
+    """
+    words = queries[:, :-1]
+    if narrow:
+        pairs = words.view(np.int8).reshape(len(words), -1, 2, 2)
+        pairs = pairs[..., 0].astype(np.int16) + pairs[..., 1]
+        sums = np.add.reduceat(pairs, range(0, pairs.shape[1], RUN), 1, np.int16)
+        words = np.hstack([words, (sums * np.int16(-BIAS)).view(np.int32)[..., 0]])
+    fours = words.reshape(len(words) // 4, 4, -1).mT
+    return np.ascontiguousarray(fours).reshape(len(fours), -1)
+
+
+@kernel
+def _round(
+    x: In2,
+    centre: In1,
+    factor: In1,
+    coarse: bool,
+    bias: int,
+    first: int,
+    point: Out2,
+    tiles: _OutTiles,
+    facts: Out2,
+) -> None:
+    words, width, columns = tiles.shape[1] - 1, tiles.shape[2], x.shape[1]
+    edge = float(_EDGE) if coarse else 1e9  # the wide cube only averts overflow
+    for i in range(facts.shape[1]):
+        tile, lane = first + i // width, i % width
+        row = tile + lane * tiles.shape[0]
+        if row >= x.shape[0]:  # padding, whose products must come to nothing
+            for word in range(words):
+                tiles[tile, word, lane] = bias * NARROW * 0x01010101
+            continue
+        prefetch(x, (row + 2, 0), 0)
+        for j in range(columns):
+            point[0, j] = min(max((x[row, j] - centre[j]) * factor[j], -edge), edge)
+        for j in range(0, columns if coarse and NARROW else 0, 4 * RUN):
+            _pull_run(point, j)
+        square = fill(0.0)
+        for j in range(0, 0 if coarse else columns, LANES):
+            square = multiply_add(load(point, (0, j)), load(point, (0, j)), square)
+        pull = _RADIUS / max(math.sqrt(total(square)), _RADIUS)
+        move = length = linear = fill(0.0)
+        for j in range(0, columns, LANES):
+            exact = load(point, (0, j)) * pull
+            rounded = (exact + 1.5 * 2.0**52) - 1.5 * 2.0**52
+            store(point, (1, j), rounded)
+            move = multiply_add(exact - rounded, exact - rounded, move)
+            length, linear = multiply_add(rounded, rounded, length), linear + rounded
+        facts[0, i], facts[1, i] = math.sqrt(total(move)), total(linear)
+        for word in range(words):
+            if coarse:
+                packed = 0
+                for part in range(4):
+                    packed |= (
+                        (int(point[1, 4 * word + part]) + bias) & 0xFF
+                    ) << 8 * part
+            else:
+                packed = (int(point[1, 2 * word]) & 0xFFFF) | int(
+                    point[1, 2 * word + 1]
+                ) << 16
+            tiles[tile, word, lane] = packed
+        tiles[tile, words, lane] = -(int(total(length)) // 2)
+
+
+@helper
+def _pull_run(point: Out2, start: int) -> None:
+    """Pull in the first pairs of a run's words, and then the second pairs."""
+    square = fill(0.0)
+    for j in range(start, start + 4 * RUN, LANES):
+        square = multiply_add(load(point, (0, j)), load(point, (0, j)), square)
+    if total(square) <= _RUN_RADIUS**2:
+        return
+    for first in range(start, start + 4, 2):
+        length = 0.0
+        for j in range(first, first + 4 * RUN, 4):
+            length += point[0, j] ** 2 + point[0, j + 1] ** 2
+        pull = _RUN_RADIUS / max(math.sqrt(length), _RUN_RADIUS)
+        for j in range(first, first + 4 * RUN, 4):
+            point[0, j] *= pull
+            point[0, j + 1] *= pull
