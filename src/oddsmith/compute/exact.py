@@ -28,8 +28,8 @@ from .jit import (
     helper,
     kernel,
 )
-from .panels import new_panel
-from .products import DEPTH, depth_for, fill_panel
+from .panels import new_panel, pack
+from .products import DEPTH, depth_for, finish_panel
 from .simd import LANES, fill, fused_multiply_add, load, multiply_add, store
 
 Pair = tuple[Any, Any]  # high and low parts: floats, vectors or arrays
@@ -151,8 +151,9 @@ def _add_products(
     weights, heavy = 2 * size, 2 * size + 1
     for start in range(0, x.shape[0], DEPTH):
         count = min(DEPTH, x.shape[0] - start)
-        width = fill_panel(
-            x, y, weight[:0], order, start, count, shift, panel, lanes[0, :0]
+        pack(x, order, start, count, shift, panel)
+        width = finish_panel(
+            x.shape[1], y, weight[:0], order, start, count, shift, panel, lanes[0, :0]
         )
         for j in range(ones):
             for t in range(width):

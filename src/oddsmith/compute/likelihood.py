@@ -24,7 +24,7 @@ from .jit import (
     scratch,
 )
 from .mixed import Mixed
-from .panels import pack
+from .panels import LANE_NUMBERS, pack
 from .scores import combine
 from .simd import (
     LANES,
@@ -41,8 +41,6 @@ from .simd import (
     total,
     where,
 )
-
-_LANE = np.arange(WIDE, dtype=np.float64)
 
 
 def log_likelihood(
@@ -135,7 +133,7 @@ def _add_terms(
         count = min(WIDE, x.shape[0] - start)
         pack(x, order, start, count, shift, panel)
         code = _stretch(y, start, count, work)
-        w = where(load_wide(_LANE, (0,)) < float(count), fill_wide(1.0), 0.0)
+        w = where(load_wide(LANE_NUMBERS, (0,)) < count, fill_wide(1.0), 0.0)
         if weight.size:
             w = _stretch(weight, start, count, work)
         top = own_score = own = others = fill_wide(0.0)

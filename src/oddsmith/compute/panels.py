@@ -22,7 +22,7 @@ from .simd import (
     transpose_tile,
 )
 
-_LANE_NUMBERS = np.arange(LANES)
+LANE_NUMBERS = np.arange(WIDE)
 
 
 def new_panel(columns: int, rows: int) -> Floats:
@@ -55,7 +55,7 @@ def pack(
                 store(panel, (j, t), as_floats(load(x, (start + t, j))) - shift[j])
     elif x.strides[1] == cell_bytes(x) and columns >= LANES:
         for t in range(0, whole, LANES):
-            rows = load(_LANE_NUMBERS, (0,)) + (start + t)
+            rows = load(LANE_NUMBERS, (0,)) + (start + t)
             if order.size:
                 rows = load(order, (start + t,))
             for j in range(0, columns, LANES):

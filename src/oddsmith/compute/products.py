@@ -31,7 +31,7 @@ from .jit import (
     kernel,
 )
 from .mixed import Mixed
-from .panels import new_panel, pack
+from .panels import LANE_NUMBERS, new_panel, pack
 from .simd import (
     LANES,
     SPAN,
@@ -176,8 +176,8 @@ def _unfold(lower: In3, sums: In2, grams: Out3) -> None:
 
 
 @helper
-def fill_panel(
-    x: Table,
+def finish_panel(
+    columns: int,
     y: In1,
     weight: In1,
     order: Index1,
@@ -187,15 +187,17 @@ def fill_panel(
     panel: Out2,
     reach: Out1,
 ) -> int:
-    """Pack √w [x - shift, y - shift, 1]. Return the width, padded with zeros.
+    """Make packed x into √w [x - shift, y - shift, 1]. Return the width, padded.
 
-    `reach`, unless it is empty, keeps the largest |x - shift|.
+    `reach`, unless it is empty, keeps the largest |x - shift|. Callers `pack` first,
+    because Numba would compile that afresh for a helper that called it.
     """
-    columns = x.shape[1]
-    if count % WIDE:
+    left = count % WIDE
+    if left:
+        inside = load_wide(LANE_NUMBERS, (0,)) < left
         for j in range(shift.size + 1):
-            store(panel, (j, count - count % WIDE), fill_wide(0.0))
-    pack(x, order, start, count, shift, panel)
+            at = j, count - left
+            store(panel, at, where(inside, load_wide(panel, at), 0.0))
     if order.size:
         for t in range(count):
             row = order[start + t]
@@ -273,7 +275,10 @@ def _add_products(
     each = DEPTH * 8 * SPAN // (size * (size + 4)) + 1  # rows to prefetch for each tile
     for start in range(0, rows, DEPTH):
         count = min(DEPTH, rows - start)
-        width = fill_panel(x, y, weight, order, start, count, shift, panel, reach)
+        pack(x, order, start, count, shift, panel)
+        width = finish_panel(
+            x.shape[1], y, weight, order, start, count, shift, panel, reach
+        )
         coming, tile = (0 if order.size else start + DEPTH), 0
         for strip in range(0, size, _STRIP):
             for i in range(strip, size, 4):
