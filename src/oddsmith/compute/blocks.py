@@ -217,7 +217,8 @@ def row_spans(x: Matrix, *, expand: bool = True) -> list[slice]:
         return threads.spans(rows, _CARD_ROWS)
     if isinstance(x, Mixed) and not expand:
         cells = max(BLOCK_CELLS, min(columns**2, 8 * BLOCK_CELLS))
-        return threads.spans(rows, max(cells // x.cells_per_row, 1))
+        most = max(_MOST_ROWS, columns**2)
+        return threads.spans(rows, min(max(cells // x.cells_per_row, 1), most))
     # A block's p × p summary must stay small beside the block itself.
     size = max(BLOCK_CELLS // max(columns, 1), min(4 * columns, BLOCK_CELLS >> 8), 1)
     return threads.spans(rows, min(size, _MOST_ROWS))

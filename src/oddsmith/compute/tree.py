@@ -29,9 +29,24 @@ from .jit import (
     helper,
     kernel,
 )
-from .simd import LANES, bits, fill, load, lowest_bit, multiply_add, store, total, where
+from .simd import (
+    LANES,
+    bits,
+    cell,
+    fill,
+    filler,
+    load,
+    loader,
+    lowest_bit,
+    multiply_add,
+    store,
+    total,
+    where,
+)
 
 LEAF = 48  # the most points in a leaf of average size
+_SCANNED = 16  # points of a leaf at once
+_load_points, _fill_points = loader(_SCANNED), filler(_SCANNED)
 _SAMPLE = 63
 _SHARED_LEVELS = 6  # split level by level, until there is a subtree for every core
 
@@ -43,7 +58,7 @@ class Tree:
         rows, columns = x.shape
         self.scale = np.concatenate([scale, np.zeros(-columns % LANES)])
         # The padding lets the last leaf be read in whole vectors.
-        self.points = np.zeros((columns, rows + LANES))
+        self.points = np.zeros((columns, rows + _SCANNED))
         self.ids = np.arange(rows)
 
         def copy(span: slice) -> None:
@@ -94,7 +109,7 @@ class Tree:
         padded = np.zeros((len(queries), self.scale.size))
         padded[:, : queries.shape[1]] = queries
         keys, found = new_lists(len(queries), count, np.inf)
-        work = np.empty(64, np.int64), np.empty(64), np.empty(LANES)
+        work = np.empty(64, np.int64), np.empty(64), np.empty(_SCANNED)
         _search(
             self.points,
             self.edges,
@@ -284,15 +299,19 @@ def _search(
             if not near:
                 continue
             last = edges[node, 1]
-            for t in range(edges[node, 0], last, LANES):
-                square = fill(0.0)
+            for t in range(edges[node, 0], last, _SCANNED):
+                square = _fill_points(0.0)
                 for j in range(points.shape[0]):
-                    difference = (load(points, (j, t)) - queries[q, j]) * scale[j]
+                    difference = (
+                        _load_points(points, (j, t)) - cell(queries, (q, j))
+                    ) * cell(scale, (j,))
                     square = multiply_add(difference, difference, square)
-                nearer = bits(square < keys[q, 0]) & ((1 << min(last - t, LANES)) - 1)
+                nearer = bits(square < keys[q, 0]) & (
+                    (1 << min(last - t, _SCANNED)) - 1
+                )
                 store(lanes, (0,), square)
                 while nearer:
                     lane = lowest_bit(nearer)
                     nearer &= nearer - 1
-                    if lanes[lane] < keys[q, 0]:
-                        replace_largest(keys, found, q, lanes[lane], t + lane)
+                    if cell(lanes, (lane,)) < keys[q, 0]:
+                        replace_largest(keys, found, q, cell(lanes, (lane,)), t + lane)

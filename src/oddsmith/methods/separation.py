@@ -39,11 +39,17 @@ def separation(likelihood: Likelihood, theta: Floats) -> Separation | None:
     classes = likelihood.classes
     absolute = np.abs(d).max(axis=0, keepdims=True)
 
+    def zero_in(x: Floats) -> Floats:
+        # Judged row by row, so that one far outlier cannot hide the others' overlap.
+        centred = np.abs(x - likelihood.shift)
+        return _CANCELLED * linear_scores(centred, 0 * likelihood.shift, absolute)
+
     def summarise(block: Block) -> Floats:
         margin = _margins(likelihood, block, d)
-        # Judged row by row, so that one far outlier cannot hide the others' overlap.
-        centred = np.abs(block.x - likelihood.shift)
-        zero = _CANCELLED * linear_scores(centred, 0 * likelihood.shift, absolute)
+        worst = int(margin.min(axis=0).argmin())  # which refutes most directions
+        if margin[:, worst].min() < -zero_in(block.x[worst : worst + 1]).item():
+            return np.r_[1.0, np.zeros(classes)]
+        zero = zero_in(block.x)
         return np.array([np.sum(margin < -zero), *np.sum(margin > zero, axis=1)], float)
 
     counts = likelihood.source.reduce(summarise, threads.add)
