@@ -1,5 +1,6 @@
 """Each method against its peers, for any data."""
 
+import functools
 import importlib.util
 
 import faiss
@@ -160,15 +161,19 @@ def discriminant(kind, x, y, predict=False):
             return lambda: (model.predict_proba(x), model)[1]
         return lambda: model.fit(x, y)
 
-    def check(_, peer):
-        # The peers' divisors differ from ours, and by solver, by K in n.
+    @functools.cache
+    def reference():
+        """By the SVD of standardised columns: in mixed units the peers lose digits."""
+        z = (dense(x) - dense(x).mean(axis=0)) / dense(x).std(axis=0)
+        return theirs(solver="svd").fit(z, y).predict_proba(z[:1000])
+
+    def check(*_):
+        # The peer's divisor differs from ours, by version, by K in n.
         exact = [
             ours(mle=mle).fit(x, y).predict_proba(x[:1000]) for mle in (True, False)
         ]
-        gap = min(np.abs(p - peer.predict_proba(x[:1000])).max() for p in exact)
-        assert gap < (1e-2 if x.dtype == np.float32 else 1e-7), (
-            f"probabilities differ by {gap:.1e}"
-        )
+        gap = min(np.abs(p - reference()).max() for p in exact)
+        assert gap < 1e-7, f"probabilities differ by {gap:.1e}"
 
     (rows, columns), classes = x.shape, len(np.unique(y))
     operations = (
