@@ -13,6 +13,7 @@ from statsmodels.api import GLM, add_constant, families
 from statsmodels.stats.proportion import proportion_confint
 
 import oddsmith as od
+from oddsmith.compute import ranks
 from oddsmith.tables.reading import read
 
 FORMULA = "default ~ balance + student"
@@ -334,3 +335,10 @@ def test_a_prior_may_be_a_series_and_needs_test_rows_of_every_class(default):
 def test_a_missing_label_among_words_is_no_class():
     with pytest.raises(od.InputError, match=r"missing .* row index 3"):
         od.Logistic().fit(np.eye(4), ["a", "b", "a", np.nan])
+
+
+@pytest.mark.parametrize("levels", [[], [0, 1], [-2.5, 0.0, 3.0, np.inf], range(20)])
+def test_places_among_few_levels_are_those_of_a_binary_search(levels):
+    values = np.random.default_rng(0).choice([*levels, 0.5, -np.inf, np.nan], 5000)
+    found = ranks.places_among(levels, values)
+    np.testing.assert_array_equal(found, np.searchsorted(levels, values))

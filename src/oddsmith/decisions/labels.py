@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..compute.jit import Ints
+from ..compute.ranks import places_among
 from ..errors import InputError, listed, suggestion
 
 Label = str | int | float | bool
@@ -66,10 +67,10 @@ def encode(values: Any, role: str) -> tuple[NDArray[Any], Ints]:
         return labels, codes if present.all() else (np.cumsum(present) - 1)[codes]
     # Sorting a sample and looking the rest up beats sorting everything.
     labels = np.unique(array[:: array.size // 1000 | 1])
-    codes = np.searchsorted(labels, array)
+    codes = places_among(labels, array)
     if (missed := labels.take(codes, mode="clip") != array).any():
         labels = np.union1d(labels, array[missed])
-        codes = np.searchsorted(labels, array)
+        codes = places_among(labels, array)
     return labels, codes
 
 

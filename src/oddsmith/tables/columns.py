@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from ..compute.jit import Bools, Floats, Ints
+from ..compute.ranks import places_among
 from ..decisions.labels import Label
 
 # What a column held when the model was fitted. New data is read as the same kind.
@@ -25,7 +26,7 @@ class Labels:
         known = ~np.isnan(values)
         levels = np.unique(values[known])
         whole = bool(np.all(np.abs(levels) < 2**53) and np.all(levels % 1 == 0))
-        codes = np.where(known, np.searchsorted(levels, values), -1)
+        codes = np.where(known, places_among(levels, values), -1)
         return cls(codes, tuple((levels.astype(int) if whole else levels).tolist()))
 
     def __getitem__(self, rows: slice | Ints | Bools) -> "Labels":

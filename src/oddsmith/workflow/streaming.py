@@ -14,6 +14,7 @@ import numpy as np
 
 from ..compute.jit import NO_FLOATS, Floats, Ints
 from ..compute.pieces import SAMPLE_ROWS, Pieces, each
+from ..compute.ranks import places_among
 from ..decisions.labels import firsts
 from ..errors import NeedsWholeTable
 from ..present.progress import Passes
@@ -256,7 +257,7 @@ def _cases(piece: _Piece, question: Question, single: dict[str, float]) -> Cases
     count = len(piece.kept)
     y: Any = evaluate(question.target, piece.columns, count)
     if not isinstance(y, Labels):
-        y = np.searchsorted(question.classes, y) if question.classes else np.array(y)
+        y = places_among(question.classes, y) if question.classes else np.array(y)
     elif question.classes:
         y = y.among(question.classes)
     else:  # booleans as numbers; or undefined somewhere, which is then refused
