@@ -173,7 +173,7 @@ def test_signs_in_a_column_name_mean_nothing():
     ("raw", "message"),
     [
         ("", "is empty"),
-        ("y,x,zone\n", "only a header"),
+        ("y,x,zone\n", "only column names"),
         ("y,xx,zone\n1,2,a\n", 'no column "x".*Did you mean "xx"'),
         ("y,x,x,zone\n1,2,3,a\n", 'Columns 2 and 3 .* both called "x"'),
         (CLEAN + '1,2,"a\n3,4,b\n', "line 5 .* a quote opens"),
@@ -418,6 +418,26 @@ def test_three_decimals_beside_whole_numbers_are_ambiguous(separator, other, bef
 def test_totals_are_known_wherever_the_word_stands(last):
     rows = "k,id,x,y\n1,a,1,2\n1,b,2,3\n1,c,4,4\n"
     assert "totals at line 5" in od.fit("y ~ x", saved(rows + last)).notes[0]
+
+
+@pytest.mark.parametrize("label", ["Subtotal", "North Total", "Summe:", "小計"])
+@pytest.mark.parametrize("style", [{}, {"separator": ";", "decimal_comma": True}])
+@pytest.mark.parametrize("size", [2, 700])
+def test_rows_of_subtotals_are_refused(label, style, size):
+    rng = np.random.default_rng(size)
+    part = pl.DataFrame(rng.uniform(1, 9, (size, 2)).round(2), ["x", "y"])
+    part = part.with_columns(year=2024.0, id=pl.lit("a"))
+    total = part.sum().with_columns(year=2024.0, id=pl.lit(label))
+    table = pl.concat([part, total, part, total])
+    table.write_excel("t.xlsx")
+    for path in (saved(table.write_csv(**style)), "t.xlsx"):
+        with pytest.raises(od.InputError, match=f'"{label}" adds up the {size} rows'):
+            od.fit("y ~ x", path)
+
+
+def test_a_category_called_total_is_data():
+    rows = "x,y,surgery\n1,2,Distal\n1,5,Distal\n2,4,Total\n3,3,Distal\n4,9,Total\n"
+    assert "5 rows" in str(od.fit("y ~ x", saved(rows)))
 
 
 def test_subtotals_among_the_rows_are_pointed_out():

@@ -48,7 +48,7 @@ def separation(likelihood: Likelihood, theta: Floats) -> Separation | None:
         margin = _margins(likelihood, block, d)
         worst = int(margin.min(axis=0).argmin())  # which refutes most directions
         if margin[:, worst].min() < -zero_in(block.x[worst : worst + 1]).item():
-            return np.r_[1.0, np.zeros(classes)]
+            return np.array([1.0] + [0.0] * classes)
         zero = zero_in(block.x)
         return np.array([np.sum(margin < -zero), *np.sum(margin > zero, axis=1)], float)
 

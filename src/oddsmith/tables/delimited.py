@@ -20,7 +20,7 @@ import polars as pl
 
 from ..compute.jit import Ints
 from ..errors import InputError, counted
-from . import numerals, records
+from . import numerals, records, subtotals
 from .layout import (
     HEAD_ROWS,
     Row,
@@ -126,6 +126,12 @@ def reader_for(source: Source, selection: Selection, options: ReadOptions) -> Re
             f"of these, or if it is text, give {option('encoding', 'utf-16-le')} or "
             "whichever encoding it has."
         )
+    offset = len("".join(lines[: layout.header.last]).encode())
+    offset += 3 * (source.content[:3] == b"\xef\xbb\xbf")
+    body = str(source.content[offset : subtotals.MOST_BYTES], "utf-8", "ignore")
+    if subtotals.may_hold(body):
+        found = _split(_lines(body), layout.separator, layout.padded)
+        subtotals.refuse((record.cells for record in found), source.name)
     read_as = f" (read as {source.encoding})" if source.encoding else ""
     chosen, unnamed = choose_in_file(
         layout.header.cells, layout.sample, selection, source.name + read_as
@@ -137,8 +143,6 @@ def reader_for(source: Source, selection: Selection, options: ReadOptions) -> Re
     numeric = {}
     if options.decimal_mark == "." or (lean >= 0 and not options.decimal_mark):
         numeric = _plain_numbers(layout.sample, chosen, selection)
-    offset = len("".join(lines[: layout.header.last]).encode())
-    offset += 3 * (source.content[:3] == b"\xef\xbb\xbf")
     regular = not layout.padded and not re.search("\r(?!\n)", head)
     return Reader(layout, offset, regular, chosen, numeric, unnamed, lean, options)
 

@@ -16,7 +16,7 @@ HEAD_ROWS = 200  # the header is looked for in this many
 Row = Sequence[str]
 
 _SUBTOTAL = re.compile(r"sub[- ]?totals?|zwischensumme|sous-total|小計|小计")
-_TOTAL = re.compile(
+TOTAL = re.compile(
     r"(grand )?totals?|sum|summe|gesamt(summe|ergebnis)?|totale|totaal"
     rf"|合計|総計|合计|总计|{_SUBTOTAL.pattern}"
 )
@@ -120,7 +120,7 @@ def _key(cell: str) -> str:
 
 
 def says_total(cell: str) -> bool:
-    return bool(_TOTAL.fullmatch(_key(cell)))
+    return bool(TOTAL.fullmatch(_key(cell)))
 
 
 def is_total(last: Row, sample: Sequence[Row]) -> bool:

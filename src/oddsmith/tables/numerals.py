@@ -127,6 +127,11 @@ def read_plain(
     return values.to_numpy(), options.decimal_mark or _mark_of(lean)
 
 
+def loosely(cells: pl.Series, mark: str) -> Floats:
+    """Each cell as a number with that decimal mark, or NaN. Nothing is checked."""
+    return _values(_bare(cells), mark)
+
+
 def _by_marks(
     words: Sequence[str],
     cells: pl.Series,

@@ -9,6 +9,7 @@ import polars as pl
 
 from ..decisions.labels import text
 from ..errors import InputError, listed, suggestion
+from . import subtotals
 from .layout import HEAD_ROWS, Selection, blank, choose_in_file, find_header, is_total
 from .numerals import lean_of
 from .objects import series_of
@@ -37,6 +38,9 @@ def read(source: Source, selection: Selection, options: ReadOptions) -> Table:
         if any(not isinstance(cell, str) or cell.strip() for cell in sheet.rows[at])
     ]
     rows = [sheet.rows[number - 1] for number in numbers]
+    first = rows[: subtotals.MOST_ROWS]
+    if subtotals.may_hold("\0".join(c for r in first for c in r if isinstance(c, str))):
+        subtotals.refuse(map(_words, first), origin)
     sample = [_words(row) for row in rows[:HEAD_ROWS]]
     chosen, unnamed = choose_in_file(
         _words(sheet.rows[sheet.header]), sample, selection, origin

@@ -104,7 +104,7 @@ class Tally(NamedTuple):
         """For evaluation: warn of the rows left out, and return that as a note."""
         if not self.rows:
             raise InputError(
-                f"There are no rows in {origin}, only a header. Check the file."
+                f"There are no rows in {origin}, only column names. Check the data."
             )
         note = self.report(strict=self.bad == self.rows, outcome="are left out")
         return [note] if note else []

@@ -55,7 +55,7 @@ def data_rows(table: Table) -> Table:
     """Refuse ragged lines, and leave out what is in the file but is not data."""
     if not table.rows:
         raise InputError(
-            f"There are no rows in {table.origin}, only a header. Check the file."
+            f"There are no rows in {table.origin}, only column names. Check the data."
         )
     for row, why in table.ragged.items():
         if row not in table.totals:
