@@ -247,6 +247,9 @@ def test_results_outlive_the_cluster(client, tmp_path):
     assert str(pickle.loads(pickle.dumps(found))) == str(found)
     with pytest.raises(od.InputError, match="no longer connected"):
         found.roc("a")
+    with pytest.raises(od.InputError, match="no longer connected"):
+        model.report(tmp_path / "report.html")
+    assert not (tmp_path / "report.html").exists()
 
 
 def test_columns_of_parquet_files_line_up(tmp_path):

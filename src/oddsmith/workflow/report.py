@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 import oddsmith
 
 from ..compute import threads
+from ..compute.cluster import Disconnected
 from ..errors import InputError, counted
 from ..present import page
 from ..present.document import Block, Heading, Paragraph, say
@@ -197,6 +198,8 @@ def _picture(title: str, caption: str, draw: Callable[[Axes], Axes]) -> list[Pic
     """Empty where the plot does not apply, which each plot knows best itself."""
     try:
         return [page.picture(title, caption, draw)]
+    except Disconnected:
+        raise
     except InputError:
         return []
 
