@@ -20,7 +20,7 @@ from .assessment import Assessment
 from .explanation import Explanation
 from .predictor import Predictor
 
-FORMAT = 2
+FORMAT = 1
 MOST_BYTES = 8 << 30  # unpacked
 MOST_JSON_BYTES = 64 << 20
 _MANIFEST = "model.json"
@@ -100,13 +100,11 @@ def _read(file: IO[bytes], name: str) -> Record:
         with zipfile.ZipFile(file) as archive:
             _check_size(archive, packed)
             manifest = json.loads(archive.read(_MANIFEST))
-            if (version := manifest["oddsmith_format"]) not in (1, FORMAT):
+            if (version := manifest["oddsmith_format"]) != FORMAT:
                 raise _Refusal(
                     f"is in model format {version!r:.20}, and this release reads "
                     f"format {FORMAT}. Upgrade oddsmith to open it."
                 )
-            if version == 1:
-                _from_format_1(manifest["model"])
 
             def array(number: int) -> NDArray[Any]:
                 content = io.BytesIO(archive.read(f"{number}.npy"))
@@ -123,13 +121,6 @@ def _read(file: IO[bytes], name: str) -> Record:
             "Give a file that --save or Model.save wrote."
         ) from None
     return record
-
-
-def _from_format_1(record: dict[str, Any]) -> None:
-    """It lacks how aliased columns follow from the rest, so that goes unchecked."""
-    predictor = record["predictor"]
-    predictor["aliases"] = None
-    predictor["question"]["quantile"] = record["options"].get("quantile", 0.5)
 
 
 class _Refusal(Exception):
