@@ -235,3 +235,13 @@ def test_no_row_within_a_screens_horizon_is_left_out(coarse, stretch, columns):
         kept = measured < np.inf
         np.testing.assert_allclose(measured[kept], own[rows[kept]], rtol=1e-13)
         assert np.delete(own, rows[kept]).min() >= horizon
+
+
+@pytest.mark.parametrize("share", [0.06, 0.1, 0.3])
+def test_light_rows_may_need_the_whole_table_as_candidates(share):
+    rng = np.random.default_rng(0)
+    x, y, queries = rng.normal(size=(100, 20)), rng.random(100), rng.random((50, 20))
+    weight = np.full(100, share)
+    near = members(cdist(queries, x, "sqeuclidean"), weight, 5)
+    found = od.KNNRegressor(5).fit(x, y, sample_weight=weight).predict(queries)
+    np.testing.assert_allclose(found, near @ y / near.sum(axis=1), rtol=1e-13)

@@ -86,9 +86,10 @@ class Screen:
     def nearest(self, queries: Floats, count: int, *, needed: int) -> Found:
         """The `count` rows that the screen takes for the nearest to each query.
 
-        Those that must lie farther than the first `needed` are left unmeasured.
+        Those that must lie farther than the first `needed` are left unmeasured,
+        unless all rows are asked for: that is a search's last resort, and must settle.
         """
-        size = len(queries)
+        size, needed = len(queries), count if count == len(self.x) else needed
         words = np.zeros((size + -size % 4, self.tiles.shape[1], 1), np.int32)
         moves, sums = self._round(queries, words, slice(0, size), 0)
         keys, rows = new_lists(len(words), count, -float(_NEVER))
