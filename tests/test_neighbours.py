@@ -1,5 +1,8 @@
 """Neighbours against a plain search of every row, on data that strains each index."""
 
+import os
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -245,3 +248,10 @@ def test_light_rows_may_need_the_whole_table_as_candidates(share):
     near = members(cdist(queries, x, "sqeuclidean"), weight, 5)
     found = od.KNNRegressor(5).fit(x, y, sample_weight=weight).predict(queries)
     np.testing.assert_allclose(found, near @ y / near.sum(axis=1), rtol=1e-13)
+
+
+@pytest.mark.skipif(simd.LANES < 8, reason="this processor has no AVX-512 to hide")
+def test_the_screens_are_right_without_avx_512():
+    features = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
+    command = [sys.executable, "-m", "pytest", __file__, "-k", "horizon or 8_bit"]
+    subprocess.run(command, env=os.environ | features, check=True)
