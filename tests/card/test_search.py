@@ -1,5 +1,8 @@
 """Neighbours on the card are the CPU's, and the screens' horizons hold."""
 
+import copy
+import pickle
+
 import cupy
 import numpy as np
 import pytest
@@ -119,6 +122,22 @@ def test_neighbours_are_the_same(kind, columns, measures, launched):
     if kind == "grid":  # every tied row votes
         found = card.predict_proba(cupy.asarray(queries)).get()
         assert_array_equal(found, host.predict_proba(queries))
+
+
+@pytest.mark.parametrize("layout", ["columns", "slice", "host columns"])
+def test_a_copied_model_finds_the_same_neighbours(layout):
+    """Its rows come back in C order, whatever their strides were."""
+    x, queries = points("plain", 4, 40)
+    given = {
+        "columns": cupy.asarray(x.T.copy()).T,
+        "slice": cupy.asarray(np.hstack([x, x]))[:, :4],
+        "host columns": np.asfortranarray(x),
+    }[layout]
+    model = od.KNNRegressor(2, device="cuda").fit(given, x[:, 0])
+    model._fit.voters.search.card = 99  # as if it came from a machine with more cards
+    expected = od.KNNRegressor(2).fit(x, x[:, 0]).kneighbors(queries)[1]
+    for restored in (pickle.loads(pickle.dumps(model)), copy.deepcopy(model)):
+        assert_array_equal(restored.kneighbors(queries)[1], expected)
 
 
 def test_rows_that_are_all_equally_far_all_vote():

@@ -18,9 +18,14 @@ class Measured:
     dtype = np.float64
 
     def __init__(self, x: Array, scale: Floats, slots: Array) -> None:
-        self.table = (*strided(x), uploaded(scale), len(x))
+        self.x, self.scale = x, uploaded(scale)
         self.slots, self.columns = slots, scale.size
         self.step = side(scale.size, 2, 16)
+
+    @property
+    def table(self) -> tuple[Array, int, int, Array, int]:
+        # The strides cannot be kept: CuPy pickles and copies any layout as C order.
+        return *strided(self.x), self.scale, len(self.x)
 
     def prepared(self, queries: Array) -> Array:
         return cupy.ascontiguousarray(queries, dtype=np.float64)

@@ -40,7 +40,9 @@ class Search:
 
     def run(self, queries: Array, count: int, settle: Settle) -> None:
         """Offer `settle` at least `count` candidates a query, then more as needed."""
-        with device.using("cuda", self.card):
+        # CuPy unpickles onto the current card, which need not be that of the fit.
+        card = self.whole.slots.device.id if self.whole else self.card
+        with device.using("cuda", card):
             pending = np.arange(len(queries))
             for exact in (False, True):
                 blunt, wanted = [pending[:0]], count
