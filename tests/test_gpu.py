@@ -81,7 +81,10 @@ def test_a_missing_extra_or_card_is_an_error(monkeypatch):
     monkeypatch.setattr(device, "cupy", device.cupy.__wrapped__)
     monkeypatch.setitem(sys.modules, "triton", types.ModuleType("triton"))
     x = np.arange(20.0)[:, None]
-    for cupy, message in [(None, r"oddsmith\[cuda\]"), (cardless, "finds no GPU")]:
+    for cupy, message in [
+        (None, r"install .*\[cuda\]"),
+        (cardless, "finds no GPU"),
+    ]:
         monkeypatch.setitem(sys.modules, "cupy", cupy)
         with pytest.raises(od.InputError, match=message):
             od.LeastSquares(device="cuda").fit(x, x[:, 0])

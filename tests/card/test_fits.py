@@ -18,6 +18,7 @@ from sklearn.base import clone
 import oddsmith as od
 from oddsmith.compute import blocks
 from oddsmith.compute.cuda import streaming
+from oddsmith.compute.device import using
 
 from .conftest import REAL, real, simulated
 
@@ -144,6 +145,13 @@ def test_too_little_memory_is_an_error(limit_memory):
     limit_memory(512)
     with pytest.raises(od.InputError, match=r"too little free memory.*NumPy array"):
         od.LeastSquares().fit(x, y)
+
+
+def test_only_the_cards_lack_of_memory_is_blamed_on_it():
+    with pytest.raises(od.InputError, match="too little free"), using("cuda"):
+        raise MemoryError("std::bad_alloc")
+    with pytest.raises(MemoryError), using("cuda"):
+        raise MemoryError("Unable to allocate 8 TiB for an array")
 
 
 @pytest.mark.parametrize(

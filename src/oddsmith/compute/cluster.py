@@ -62,7 +62,7 @@ def on_cluster(address: str | None) -> Iterator[None]:
         from distributed import Client
     except ImportError:
         raise InputError(
-            'A cluster needs Dask. Run: pip install "oddsmith[dask]"'
+            'A cluster needs Dask. In a clone of oddsmith, run: pip install ".[dask]"'
         ) from None
     try:
         client: Any = Client(address)

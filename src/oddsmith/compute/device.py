@@ -67,7 +67,11 @@ def using(device: str | None, number: int | None = None) -> Iterator[None]:
         token = _chosen.set(True)
         try:
             yield
-        except cuda.memory.OutOfMemoryError as error:
+        except MemoryError as error:
+            # A sort on the card reports its lack of room in C++'s words.
+            own = isinstance(error, cuda.memory.OutOfMemoryError)
+            if not (own or "bad_alloc" in str(error)):
+                raise
             raise InputError(
                 f"The GPU has too little free memory. {error} Free some, or give the "
                 'rows as a NumPy array with device="cuda", which sends them in blocks.'
@@ -84,8 +88,8 @@ def cupy() -> Any:
         importlib.import_module("triton")
     except ImportError as error:
         raise InputError(
-            f"The GPU needs CuPy and Triton ({str(error).strip()}). Run: pip install "
-            '"oddsmith[cuda]"'
+            f"The GPU needs CuPy and Triton ({str(error).strip()}). In a clone of "
+            'oddsmith, run: pip install ".[cuda]"'
         ) from None
     try:
         module.cuda.runtime.getDeviceCount()
