@@ -121,6 +121,9 @@ def lower(result: Any, kinds: Sequence[Any], emit: Callable[..., Any]) -> Any:
     """Pair a signature with `emit(emitter, *values)`, as `intrinsic` wants."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        # Or else a spilled register may straddle two pages, in some threads only.
+        builder.function.attributes.alignstack = 64
+        builder.function.attributes.add("nounwind")  # llvmlite omits an empty set
         value = emit(Emitter(context, builder, kinds), *values)
         return context.get_dummy_value() if value is None else value
 
