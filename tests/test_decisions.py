@@ -13,7 +13,7 @@ from statsmodels.api import GLM, add_constant, families
 from statsmodels.stats.proportion import proportion_confint
 
 import oddsmith as od
-from oddsmith.compute import ranks
+from oddsmith.decisions.labels import places_among
 from oddsmith.tables.reading import read
 
 FORMULA = "default ~ balance + student"
@@ -340,5 +340,5 @@ def test_a_missing_label_among_words_is_no_class():
 @pytest.mark.parametrize("levels", [[], [0, 1], [-2.5, 0.0, 3.0, np.inf], range(20)])
 def test_places_among_few_levels_are_those_of_a_binary_search(levels):
     values = np.random.default_rng(0).choice([*levels, 0.5, -np.inf, np.nan], 5000)
-    found = ranks.places_among(levels, values)
+    found = places_among(levels, values)
     np.testing.assert_array_equal(found, np.searchsorted(levels, values))

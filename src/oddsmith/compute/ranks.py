@@ -1,25 +1,9 @@
-"""Where values fall among others that are sorted."""
-
-from typing import Any
+"""Where each score of one class falls among the sorted scores of the other."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
 from . import threads
-from .jit import Floats, In1, Ints, kernel
-
-_FEW_LEVELS = 12
-
-
-def places_among(levels: ArrayLike, values: NDArray[Any]) -> Ints:
-    """`np.searchsorted`, which on a few levels spends its time on missed branches."""
-    levels = np.asarray(levels)
-    if levels.size > _FEW_LEVELS or values.size < 2000 or values.dtype.kind != "f":
-        return np.searchsorted(levels, values)
-    places = np.full(values.shape, levels.size, np.uint8)
-    for level in levels:
-        places -= values <= level
-    return places.astype(np.int64)
+from .jit import Floats, In1, kernel
 
 
 def placement_moments(own: Floats, other: Floats) -> Floats:

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ..compute.jit import Ints
-from ..compute.ranks import places_among
 from ..errors import InputError, listed, suggestion
 
 Label = str | int | float | bool
+
+_FEW_LEVELS = 12
 
 _NARROW = 1 << 12  # integers within this range are counted, not sorted
 
@@ -72,6 +73,17 @@ def encode(values: Any, role: str) -> tuple[NDArray[Any], Ints]:
         labels = np.union1d(labels, array[missed])
         codes = places_among(labels, array)
     return labels, codes
+
+
+def places_among(levels: ArrayLike, values: NDArray[Any]) -> Ints:
+    """`np.searchsorted`, which on a few levels spends its time on missed branches."""
+    levels = np.asarray(levels)
+    if levels.size > _FEW_LEVELS or values.size < 2000 or values.dtype.kind != "f":
+        return np.searchsorted(levels, values)
+    places = np.full(values.shape, levels.size, np.uint8)
+    for level in levels:
+        places -= values <= level
+    return places.astype(np.int64)
 
 
 def firsts(values: NDArray[Any]) -> Ints:

@@ -6,8 +6,7 @@ from typing import Literal
 import numpy as np
 
 from ..compute.jit import Bools, Floats, Ints
-from ..compute.ranks import places_among
-from ..decisions.labels import Label
+from ..decisions.labels import Label, places_among
 
 # What a column held when the model was fitted. New data is read as the same kind.
 # The last three are numbers once read, in the units that `dates` states.

@@ -14,8 +14,7 @@ import numpy as np
 
 from ..compute.jit import NO_FLOATS, Floats, Ints
 from ..compute.pieces import SAMPLE_ROWS, Pieces, each
-from ..compute.ranks import places_among
-from ..decisions.labels import firsts
+from ..decisions.labels import firsts, places_among
 from ..errors import NeedsWholeTable
 from ..present.progress import Passes
 from ..tables import batches, cells, vocabulary
