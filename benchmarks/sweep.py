@@ -49,6 +49,9 @@ def parametric(method, kind, rows, columns, classes):
     y = data.classes(races.dense(x), classes, handicap=8.0 * (kind == "0.1% positives"))
     if kind == "separated":
         y = (x[:, 0] + x[:, 5] > 0).astype(int)
+    if kind == "a rare level in one class":
+        x[:, -1] = 0
+        x[np.flatnonzero(y == 0)[:5], -1] = 1
     if kind == "sorted by class":
         x, y = x[np.argsort(y)], np.sort(y)
     if kind == "text labels":
@@ -141,6 +144,7 @@ for _method, _kinds in {
         "sparse",
         "weights",
         "separated",
+        "a rare level in one class",
     ),
     "LDA": (*_LAYOUTS, *_LABELS),
     "QDA": ("heavy tails", "float32", "Fortran order", *_LABELS),

@@ -216,12 +216,18 @@ def row_spans(x: Matrix, *, expand: bool = True) -> list[slice]:
     if not expand and on_card(x):
         return threads.spans(rows, _CARD_ROWS)
     if isinstance(x, Mixed) and not expand:
+        each = x.cells_per_row
         cells = max(BLOCK_CELLS, min(columns**2, 8 * BLOCK_CELLS))
-        most = max(_MOST_ROWS, columns**2)
-        return threads.spans(rows, min(max(cells // x.cells_per_row, 1), most))
-    # A block's p × p summary must stay small beside the block itself.
-    size = max(BLOCK_CELLS // max(columns, 1), min(4 * columns, BLOCK_CELLS >> 8), 1)
-    return threads.spans(rows, min(size, _MOST_ROWS))
+        size = min(cells // each, max(_MOST_ROWS, columns**2))
+    else:
+        # A block's p × p summary must stay small beside the block itself.
+        each = max(columns, 1)
+        size = min(
+            max(BLOCK_CELLS // each, min(4 * columns, BLOCK_CELLS >> 8)), _MOST_ROWS
+        )
+    if rows * each > BLOCK_CELLS // 2 and rows > 2 * columns:  # worth a second thread
+        size = min(size, rows - 1)
+    return threads.spans(rows, max(size, 1))
 
 
 def as_floats(x: NDArray[Any]) -> Floats:

@@ -30,12 +30,25 @@ from .jit import (
 )
 from .panels import new_panel, pack
 from .products import DEPTH, depth_for, finish_panel
-from .simd import LANES, fill, fused_multiply_add, load, multiply_add, store
+from .simd import (
+    HELD,
+    Vector,
+    bits,
+    fill_held,
+    fused_multiply_add,
+    load_held,
+    magnitude,
+    multiply_add,
+    rounded,
+    store,
+    total,
+    where,
+)
 
 Pair = tuple[Any, Any]  # high and low parts: floats, vectors or arrays
 
-_PRECISION = 2.0**-104  # of a pair
-_TENS = 10.0 ** np.arange(23)  # those that a double holds exactly
+_PRECISION = 2.0**-100  # of the products, against their columns' lengths
+_PAST_EXACT_TENS = 5e22  # a double holds no higher power of ten exactly
 # A computed double is as near to a decimal of 12 digits about once in 10,000 times.
 _SHORT = 1e12
 
@@ -55,11 +68,8 @@ def exact_products(block: Block, shift: Floats, *, with_target: bool) -> Pair:
     size = 1 + shift.size
     high, low = np.zeros((size, size)), np.zeros((size, size))
     y = block.y if with_target else NO_FLOATS
-    panel, lanes = (
-        new_panel(2 * size + 3, depth_for(len(block.y))),
-        np.empty((2, LANES)),
-    )
-    _add_products(block.x, y, block.weight, NO_INDEX, shift, panel, lanes, high, low)
+    panel, lengths = new_panel(2 * size + 3, depth_for(len(block.y))), np.empty(size)
+    _add_products(block.x, y, block.weight, NO_INDEX, shift, panel, lengths, high, low)
     return high, low
 
 
@@ -86,9 +96,9 @@ def eliminate(
 
 @helper
 def _two_sum(a: Any, b: Any) -> Pair:
-    rounded = a + b
-    part = rounded - a
-    return rounded, (a - (rounded - part)) + (b - part)
+    high = a + b
+    part = high - a
+    return high, (a - (high - part)) + (b - part)
 
 
 @helper
@@ -101,7 +111,9 @@ def add(a: Pair, b: Pair) -> Pair:
 @helper
 def _multiply(a: Pair, b: Pair) -> Pair:
     high = a[0] * b[0]
-    return high, fused_multiply_add(a[0], b[0], -high) + (a[0] * b[1] + a[1] * b[0])
+    return high, fused_multiply_add(a[0], b[0], 0.0 - high) + (
+        a[0] * b[1] + a[1] * b[0]
+    )
 
 
 @helper
@@ -122,16 +134,27 @@ def _extents(gram: Table, shift: In1, out: Out2) -> None:
 
 
 @helper
-def _lost_in_storing(x: float) -> float:
+def _lost_in_storing(x: Vector) -> Vector:
     """What x lacks of the short decimal that it stands for, or 0 if there is none."""
-    places = 0
-    for step in (16, 8, 4, 2, 1):
-        if places + step < _TENS.size and abs(x) * _TENS[places + step] < _SHORT:
-            places += step
-    scale = _TENS[places]
-    digits = np.rint(x * scale)
-    lost: float = fused_multiply_add(-x, scale, digits) / scale
-    return lost if digits / scale == x else 0.0
+    scale = fill_held(1.0)
+    for power in (1e16, 1e8, 1e4, 1e2, 1e1):
+        more = scale * power
+        fits = where(magnitude(x) * more < _SHORT, more, scale)
+        scale = where(more < _PAST_EXACT_TENS, fits, scale)
+    digits = rounded(x * scale)
+    lost = fused_multiply_add(0.0 - x, scale, digits)
+    if not bits(magnitude(lost) < _SHORT * 2.0**-52):  # which spares most the division
+        return fill_held(0.0)
+    return where(digits / scale == x, lost / scale, 0.0)
+
+
+@helper
+def _length(panel: Out2, row: int, weights: int, width: int) -> float:
+    squares = fill_held(0.0)
+    for t in range(0, width, HELD):
+        value = load_held(panel, (row, t))
+        squares = multiply_add(value * load_held(panel, (weights, t)), value, squares)
+    return math.sqrt(total(squares))
 
 
 @kernel
@@ -142,7 +165,7 @@ def _add_products(
     order: Index1,
     shift: In1,
     panel: Out2,
-    lanes: Out2,
+    lengths: Out1,
     high: Out2,
     low: Out2,
 ) -> None:
@@ -152,37 +175,39 @@ def _add_products(
     for start in range(0, x.shape[0], DEPTH):
         count = min(DEPTH, x.shape[0] - start)
         pack(x, order, start, count, shift, panel)
-        width = finish_panel(
-            x.shape[1], y, weight[:0], order, start, count, shift, panel, lanes[0, :0]
+        finish_panel(
+            x.shape[1], y, weight[:0], order, start, count, shift, panel, lengths[:0]
         )
-        for j in range(ones):
-            for t in range(width):
-                panel[size + j, t] = _lost_in_storing(panel[j, t])
+        width = count + -count % HELD
         for t in range(count):
-            panel[weights, t] = weight[start + t] if weight.size else 1.0
+            panel[weights, t] = weight[np.uint64(start + t)] if weight.size else 1.0
+        for j in range(size):
+            lengths[j] = _length(panel, j, weights, width)
+            for t in range(0, width, HELD):
+                store(panel, (size + j, t), _lost_in_storing(load_held(panel, (j, t))))
         for i in range(size):
             row_i = i - 1 if i else ones  # the ones come first in G, last in the panel
-            for t in range(width):
-                panel[heavy, t], panel[heavy + 1, t] = _multiply(
-                    (panel[row_i, t], panel[size + row_i, t]), (panel[weights, t], 0.0)
-                )
+            for t in range(0, width, HELD):
+                z = load_held(panel, (row_i, t)), load_held(panel, (size + row_i, t))
+                weighted = _multiply(z, (load_held(panel, (weights, t)), 0.0))
+                store(panel, (heavy, t), weighted[0])
+                store(panel, (heavy + 1, t), weighted[1])
             for j in range(i + 1):
                 row_j = j - 1 if j else ones
-                sums = errors = fill(0.0)
-                for t in range(0, width, LANES):
-                    a, b = load(panel, (heavy, t)), load(panel, (row_j, t))
-                    product = a * b
-                    sums, error = _two_sum(sums, product)
-                    lost = a * load(panel, (size + row_j, t))
-                    lost = multiply_add(b, load(panel, (heavy + 1, t)), lost)
-                    error = error + fused_multiply_add(a, b, 0.0 - product)
-                    errors = errors + (error + lost)
-                store(lanes, (0, 0), sums)
-                store(lanes, (1, 0), errors)
-                cell = high[i, j], low[i, j]
-                for lane in range(LANES):
-                    cell = add(cell, (lanes[0, lane], lanes[1, lane]))
-                high[i, j], low[i, j] = cell
+                # No partial sum is a quarter of this, so the running sum stays near
+                # it, and what each step adds is known exactly (Sterbenz's lemma).
+                offset = math.ldexp(4.0, math.frexp(lengths[row_i] * lengths[row_j])[1])
+                sums, errors = fill_held(offset), fill_held(0.0)
+                for t in range(0, width, HELD):
+                    a, b = load_held(panel, (heavy, t)), load_held(panel, (row_j, t))
+                    after = fused_multiply_add(a, b, sums)
+                    lost = fused_multiply_add(a, b, sums - after)
+                    lost = multiply_add(a, load_held(panel, (size + row_j, t)), lost)
+                    lost = multiply_add(b, load_held(panel, (heavy + 1, t)), lost)
+                    sums, errors = after, errors + lost
+                # These differences are multiples of one unit, so they add exactly too.
+                part = total(sums - offset), total(errors)
+                high[i, j], low[i, j] = add((high[i, j], low[i, j]), part)
 
 
 @kernel

@@ -26,7 +26,8 @@ class Mixed:
 
     dense: Floats  # (n, d)
     dense_columns: Ints  # (d,): where they stand among all the columns
-    # Compressed rows. A column comes at most once in a row, and never a dense one.
+    # Compressed rows. A row's entries that are not zero have rising columns, and
+    # never a dense one.
     starts: Ints  # (n + 1,)
     columns: NDArray[np.int32]
     values: Floats  # empty if all are 1, and then the column -1 stands for no entry
@@ -222,6 +223,7 @@ def _add_products(
                     (a, j),
                     multiply_add(load(row, (j,)), value, load(cross, (a, j))),
                 )
+            own = lower[a]
             for other in range(first, entry + np.uint64(1)):
                 b, partner = _entry(columns, values, other)
-                lower[max(a, b), min(a, b)] += value * partner
+                own[b] += value * partner

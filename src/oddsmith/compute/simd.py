@@ -258,6 +258,12 @@ def magnitude(_: Any, vector: Any) -> Any:
 
 
 @typed_intrinsic
+def rounded(_: Any, vector: Any) -> Any:
+    """The nearest whole number to each lane."""
+    return lower(vector, (vector,), lambda e, v: e.call("rint", v))
+
+
+@typed_intrinsic
 def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
     """a in the lanes where the mask holds, b elsewhere."""
     vector = first_vector((a, b))

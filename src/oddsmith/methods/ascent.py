@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from ..compute import triangular
 from ..compute.jit import Floats
 
 
@@ -31,24 +32,28 @@ class Ascent:
 
     step: Floats
     decrement: float
+    upper: Floats  # the Cholesky factor of the last curvature
     _inverse: tuple[Floats, float] | None
 
     def __init__(
         self,
         objective: Objective,
         theta: Floats,
-        curvature: Floats | None = None,
+        upper: Floats | None = None,
         *,
         approximate: bool = False,
         memory: int = 30,
     ) -> None:
-        """`curvature` is a first guess. If `approximate`, so is the objective's."""
+        """`upper` is the Cholesky factor of a guess at the curvature.
+
+        If `approximate`, the objective's own curvature is only a bound.
+        """
         self._objective, self._approximate = objective, approximate
         self._memory = memory
         self._history: list[tuple[Floats, Floats, float]] = []
-        if curvature is not None:
-            self._upper = cholesky(curvature)[0]
-        self._arrive(objective(theta, curvature is None))
+        if upper is not None:
+            self.upper = np.asfortranarray(upper)
+        self._arrive(objective(theta, upper is None))
 
     def advance(self, *, curvature: bool) -> bool:
         """Take the step, shortened until it gains. False if no length does."""
@@ -77,7 +82,7 @@ class Ascent:
         """`inverse_root` of the point's curvature."""
         if self._inverse is None:
             assert self.point.curvature is not None
-            self._inverse = _inverted(self.point.curvature, self._upper, self._lifted)
+            self._inverse = _inverted(self.point.curvature, self.upper, self._lifted)
         return self._inverse
 
     def _remember(self, here: Point, there: Point) -> None:
@@ -89,14 +94,20 @@ class Ascent:
         self.point = point
         self._inverse = None
         if point.curvature is not None:
-            self._upper, self._lifted = cholesky(point.curvature)
+            self.upper, self._lifted = cholesky(point.curvature)
             if not self._approximate:
                 self._history = []
         direction, shares = point.gradient, []
         for moved, change, product in reversed(self._history):
             shares.append(moved @ direction / product)
             direction = direction - shares[-1] * change
-        step = lapack.dpotrs(self._upper, direction)[0] if direction.size else direction
+        step = triangular.solve(self.upper, direction)
+        if self._approximate and self._history:
+            _, change, product = self._history[-1]
+            # The last step showed by how much that curvature is too large. All of
+            # the correction would overshoot in other directions.
+            excess = product / (change @ triangular.solve(self.upper, change))
+            step = step * max(excess, 1.0) ** 0.5
         for moved, change, product in self._history:
             step = step + (shares.pop() - change @ step / product) * moved
         self.step = step
@@ -126,5 +137,5 @@ def _inverted(curvature: Floats, upper: Floats, failed: bool) -> tuple[Floats, f
         return curvature, 1.0
     if failed:
         return upper, np.inf
-    root = lapack.dtrtri(upper)[0]
+    root = triangular.inverse(upper)
     return root, float((curvature.diagonal() * np.einsum("ij,ij->i", root, root)).max())

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from ..compute import exact, threads
+from ..compute import exact, threads, triangular
 from ..compute.blocks import Block, Source
 from ..compute.device import to_host
 from ..compute.jit import Bools, Floats
@@ -41,7 +41,9 @@ class Factor:
     def whitener(self) -> Floats:
         """W, of shape (1 + q, rank), with W'GW = I. W W' is the inverse of G."""
         kept = self.kept.nonzero()[0]
-        return np.asarray(self.unit.T.take(kept, 0).T / np.sqrt(self.residual[kept]))
+        own = self.unit.T.take(kept, 0)
+        own /= np.sqrt(self.residual[kept, None])
+        return own.T
 
 
 def factor_quickly(
@@ -62,7 +64,7 @@ def factor_quickly(
     upper, failed = lapack.dpotrf(_only(gram, kept).T)
     if failed:
         return None
-    inverse = lapack.dtrtri(upper)[0]
+    inverse = triangular.inverse(upper)
     if not _leaves_digits(
         inverse, size * kept, shift, rounding, MOST_INFLATION, size[0]
     ):
@@ -117,7 +119,7 @@ def factor_twice(
     upper, failed = lapack.dpotrf((_only(gram, kept) + np.diag(spare)).T)
     if failed:
         return None
-    inverse, root = lapack.dtrtri(upper)[0], upper.diagonal()
+    inverse, root = triangular.inverse(upper), upper.diagonal()
     own = inverse[:columns, :columns], (size * kept)[:columns]
     if not _leaves_digits(*own, shift, source.rounding, MOST_INFLATION**2, size[0]):
         return None

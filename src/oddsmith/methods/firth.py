@@ -18,6 +18,7 @@ from .newton import Outcome
 _MOST_STEPS = 1000
 _NEGLIGIBLE = 1e-60  # a probability at which a row has no leverage left
 _LEAP = 5.0  # in log odds
+_CACHED_CELLS = 1 << 15  # a shifted copy of so many never leaves the cache
 _RENEWAL = 10  # steps between curvatures
 
 
@@ -67,7 +68,9 @@ def summit(
         # no information left, so no term of a score may grow by much more than half.
         theta, reach = start + moved(ascent.point.theta), likelihood.reach
         room = max(_LEAP, np.abs(theta * reach).max() / 2)
-        ascent.stretch(min(1, room / np.abs(moved(ascent.step) * reach).max()))
+        # Large scores lie on exponential tails, where a parabola's top falls short.
+        wanted = 2 if room > _LEAP and decrement > theta.size else 1
+        ascent.stretch(min(wanted, room / np.abs(moved(ascent.step) * reach).max()))
         if not ascent.advance(curvature=steps < 4 or steps % _RENEWAL == 0):
             converged = decrement < 1e-8
             break
@@ -105,11 +108,13 @@ def penalised(
         shares = _shares(block, p, shift, whiteners)
         # ∂(pₐ p_b)/∂ηₖ = pₐ p_b (δₐₖ + δ_bₖ - 2pₖ)
         pull = ((shares - p * shares.sum(axis=0)) * block.weights())[1:] / 2
-        return np.column_stack([pull.sum(axis=1), pull @ (block.x - shift)])
+        parts = threads.spans(len(block.y), 1 + _CACHED_CELLS // (1 + shift.size))
+        slopes = sum(pull[:, rows] @ (block.x[rows] - shift) for rows in parts)
+        return np.column_stack([pull.sum(axis=1), slopes])
 
     def heavier(block: Block) -> Block:
-        shares = _shares(block, probabilities(block), shift, whiteners)
-        added = strength * shares.sum(axis=0) / 2
+        block, p = in_doubt(block, probabilities(block), _NEGLIGIBLE)
+        added = strength * _shares(block, p, shift, whiteners).sum(axis=0) / 2
         return block._replace(weight=block.weights() * (1 + added))
 
     value = point.value - strength * float(np.log(root.diagonal()).sum())

@@ -30,9 +30,11 @@ class Linear:
 
     @property
     def std_error(self) -> Floats:
-        root = self.about_zero(self.root)
-        error = np.sqrt(np.square(root).sum(axis=2))
-        return np.where(self.kept & (root.size > 0), error, np.nan)
+        squares = np.einsum("tjr,tjr->tj", self.root, self.root)
+        for t, own in enumerate(self.root):  # only the intercept depends on the shift
+            intercept = own[0] - self.shift.dot(own[1:])
+            squares[t, 0] = intercept.dot(intercept)
+        return np.where(self.kept & (self.root.size > 0), np.sqrt(squares), np.nan)
 
     @property
     def covariance(self) -> Floats:

@@ -111,7 +111,9 @@ def fit_logistic(
             shares = (
                 counts / counts.sum() if intercept else np.full(classes, 1 / classes)
             )
-            guess = from_null(space.likelihood, guess.theta, shares, moments.products)
+            guess = from_null(
+                space.likelihood, guess.theta, shares, moments.products, factor
+            )
         outcome = maximise(space.likelihood, guess, unit)
         if not np.abs(outcome.ascent.point.gradient).max(initial=0) < LARGEST:
             refuse_non_finite(source, names)
@@ -286,7 +288,7 @@ def _separation_note(
     space: Coordinates, found: Separation, reach: Floats, names: Names
 ) -> str:
     if not space.whitening:
-        found = simplest(space.likelihood, found, reach)
+        found = simplest(space.likelihood, found)
     direction = space.beta(space.likelihood.theta(found.direction))
     size = np.abs(direction[:, 1:]).max(axis=0) * reach
     columns = [

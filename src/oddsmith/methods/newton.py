@@ -15,7 +15,8 @@ from ..compute.device import beside, namespace
 from ..compute.jit import NO_FLOATS, Floats
 from ..compute.pieces import Pieces, gathered
 from ..compute.products import Products
-from .ascent import Ascent
+from .ascent import Ascent, cholesky
+from .factor import Factor
 from .likelihood import Likelihood
 from .linear import Linear
 from .separation import Separation, largest_change, perfect, separation
@@ -37,7 +38,7 @@ class Guess(NamedTuple):
     """Where to start, and if known, about what Hessian and reach to expect."""
 
     theta: Floats
-    curvature: Floats | None = None
+    upper: Floats | None = None  # the Hessian's Cholesky factor
     reach: Floats = NO_FLOATS
     null: bool = False  # whether θ has no slopes
 
@@ -84,22 +85,31 @@ def warm_start(full: Likelihood, sample: Rows, theta: Floats, reach: Floats) -> 
             curvature=True
         ):
             break
-    return Guess(ascent.point.theta + ascent.step, ascent.point.curvature, reach)
+    return Guess(ascent.point.theta + ascent.step, ascent.upper, reach)
 
 
 def from_null(
-    full: Likelihood, theta: Floats, shares: Floats, whole: Products
+    full: Likelihood,
+    theta: Floats,
+    shares: Floats,
+    whole: Products,
+    factor: Factor | None,
 ) -> Guess:
     """Where every row has the same probabilities, X'X gives the Hessian for free."""
-    full.reach = full.by_coefficient(whole.reach)
-    gram, p = full.on_kept(whole.grams())[0], shares[1:]
+    full.reach, p = full.by_coefficient(whole.reach), shares[1:]
     between = p * (np.eye(len(p)) - p[:, None])
-    curvature = (between[:, None, :, None] * gram[:, None]).reshape(
-        theta.size, theta.size
-    )
+
+    def kronecker(a: Floats, b: Floats) -> Floats:
+        own = full.on_kept(b[None])[0]
+        return (a[:, None, :, None] * own[:, None]).reshape(theta.size, theta.size)
+
+    if factor and factor.fast and full.penalty is None:
+        lower = kronecker(cholesky(between)[0].T, factor.upper.T)
+        return Guess(theta, lower.T, null=True)
+    curvature = kronecker(between, whole.grams()[0])
     if full.penalty is not None:
         curvature += full.penalty
-    return Guess(theta, curvature, null=True)
+    return Guess(theta, cholesky(curvature)[0], null=True)
 
 
 def resume(full: Likelihood, start: Linear, reach: Floats) -> Guess:
@@ -108,7 +118,7 @@ def resume(full: Likelihood, start: Linear, reach: Floats) -> Guess:
     if start.root.shape[2] != theta.size:
         return Guess(theta)
     inverse = np.linalg.inv(start.root[:, full.kept].reshape(theta.size, -1))
-    return Guess(theta, inverse.T @ inverse, full.by_coefficient(reach))
+    return Guess(theta, cholesky(inverse.T @ inverse)[0], full.by_coefficient(reach))
 
 
 @np.errstate(over="ignore", invalid="ignore")  # the caller names the cell at fault
@@ -117,7 +127,7 @@ def maximise(likelihood: Likelihood, guess: Guess, unit: float) -> Outcome:
     patience = _patience(likelihood)
     # The errors are those of the last point, so this bounds their relative error.
     tolerance = 3e-7 if patience else 2e-9
-    ascent = Ascent(likelihood, guess.theta, guess.curvature)
+    ascent = Ascent(likelihood, guess.theta, guess.upper)
     if guess.null:
         # The first step is then least squares' estimate, which is LDA's times 1 - R².
         explained = ascent.decrement / (

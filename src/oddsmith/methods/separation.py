@@ -38,18 +38,21 @@ def separation(likelihood: Likelihood, theta: Floats) -> Separation | None:
     d = likelihood.beta(np.where(size > _NEGLIGIBLE * size.max(), theta, 0.0))
     classes = likelihood.classes
     absolute = np.abs(d).max(axis=0, keepdims=True)
-
-    def zero_in(x: Floats) -> Floats:
-        # Judged row by row, so that one far outlier cannot hide the others' overlap.
-        centred = np.abs(x - likelihood.shift)
-        return _CANCELLED * linear_scores(centred, 0 * likelihood.shift, absolute)
+    widest = _widest_zero(likelihood, d)
 
     def summarise(block: Block) -> Floats:
         margin = _margins(likelihood, block, d)
-        worst = int(margin.min(axis=0).argmin())  # which refutes most directions
-        if margin[:, worst].min() < -zero_in(block.x[worst : worst + 1]).item():
+        if margin.min() < -widest:
             return np.array([1.0] + [0.0] * classes)
-        zero = zero_in(block.x)
+        # Judged row by row, so that one far outlier cannot hide the others' overlap.
+        close = np.flatnonzero(np.count_nonzero(margin <= widest, axis=0) > 1)
+        centred, zero = (
+            np.abs(block.x[close] - likelihood.shift),
+            np.zeros(len(block.y)),
+        )
+        zero[close] = (
+            _CANCELLED * linear_scores(centred, 0 * likelihood.shift, absolute)[0]
+        )
         return np.array([np.sum(margin < -zero), *np.sum(margin > zero, axis=1)], float)
 
     counts = likelihood.source.reduce(summarise, threads.add)
@@ -57,6 +60,12 @@ def separation(likelihood: Likelihood, theta: Floats) -> Separation | None:
         return None
     complete = counts.sum() == likelihood.source.shape[0] * (classes - 1)
     return Separation(d, counts[1:], bool(complete))
+
+
+def _widest_zero(likelihood: Likelihood, direction: Floats) -> float:
+    """The largest score that counts as zero in any row."""
+    reach = likelihood.beta(likelihood.reach)[0]
+    return _CANCELLED * float(np.abs(direction).max(axis=0) @ reach)
 
 
 def perfect(likelihood: Likelihood, theta: Floats) -> Separation | None:
@@ -92,13 +101,10 @@ def _margins(likelihood: Likelihood, block: Block, beta: Floats) -> Floats:
     return np.asarray(scores[block.y, np.arange(len(block.y))] - scores)
 
 
-def simplest(likelihood: Likelihood, found: Separation, reach: Floats) -> Separation:
-    """Drop from the direction the columns that it separates just as well without.
-
-    `reach` serves if the classes came apart before any pass had measured it.
-    """
-    if not likelihood.reach.size:
-        likelihood.reach = likelihood.by_coefficient(reach)
+def simplest(likelihood: Likelihood, found: Separation) -> Separation:
+    """Drop from the direction the columns that it separates just as well without."""
+    if not likelihood.reach.size:  # the classes came apart before any Hessian
+        likelihood(likelihood.theta(found.direction), True)
     reach = likelihood.beta(likelihood.reach)[0]
     size = np.abs(found.direction).max(axis=0) * reach
     columns = [j for j in np.argsort(size) if j and size[j]]
@@ -111,15 +117,18 @@ def simplest(likelihood: Likelihood, found: Separation, reach: Floats) -> Separa
         trial = found.direction.copy()
         trial[:, dropped] = 0
         if likelihood.classes == 2 and likelihood.kept[0]:
-            trial[0, 0] -= _gap_middle(likelihood, trial)
+            highest, lowest = _gap(likelihood, trial)
+            trial[0, 0] -= (highest + lowest) / 2
+            if highest - lowest > 2 * _widest_zero(likelihood, trial):
+                continue
         simpler = separation(likelihood, likelihood.theta(trial))
         if simpler and simpler.excluded.sum() >= found.excluded.sum():
             found = simpler
     return found
 
 
-def _gap_middle(likelihood: Likelihood, direction: Floats) -> float:
-    """Midway between the first class's highest score and the second's lowest."""
+def _gap(likelihood: Likelihood, direction: Floats) -> tuple[float, float]:
+    """The first class's highest score, and the second's lowest."""
 
     def summarise(block: Block) -> Floats:
         score = likelihood.scores(block.x, direction)[1]
@@ -129,7 +138,7 @@ def _gap_middle(likelihood: Likelihood, direction: Floats) -> float:
     highest, minus_lowest = likelihood.source.reduce(
         summarise, lambda a, b: np.maximum(a, b)
     )
-    return float(highest - minus_lowest) / 2
+    return float(highest), -float(minus_lowest)
 
 
 def largest_change(likelihood: Likelihood, theta: Floats, step: Floats) -> float:
