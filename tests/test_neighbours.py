@@ -4,9 +4,11 @@ import os
 import subprocess
 import sys
 import time
+import tracemalloc
 
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import oddsmith as od
@@ -255,3 +257,69 @@ def test_the_screens_are_right_without_avx_512():
     features = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
     command = [sys.executable, "-m", "pytest", __file__, "-k", "horizon or 8_bit"]
     subprocess.run(command, env=os.environ | features, check=True)
+
+
+def sparse_points(kind, rows, rng):
+    x = rng.normal(size=(rows, 90)) * (rng.random((rows, 90)) < 0.04)
+    match kind:
+        case "indicators":
+            x = (x != 0) * 1.0
+        case "mostly empty":
+            x[rng.random(rows) < 0.7] = 0
+        case "timestamp":  # whose square swamps the others' in the screen
+            x[:, 3] = 1.7e9 + rng.integers(3, size=rows)
+        case "swamped twins":  # unequal rows with equal random scores
+            x[:, 3] = 1e30
+    return x
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize(
+    "kind", ["normal", "indicators", "mostly empty", "timestamp", "swamped twins"]
+)
+def test_sparse_rows_have_the_neighbours_of_their_dense_form(kind, standardize):
+    rng = np.random.default_rng(5)
+    x, queries = sparse_points(kind, 900, rng), sparse_points(kind, 300, rng)
+    y, weight = rng.integers(3, size=900), rng.choice([0, 0.5, 2], 900)
+    dense, thin = (
+        od.KNNClassifier(7, standardize=standardize).fit(form(x), y, weight)
+        for form in (np.asarray, sparse.csr_array)
+    )
+    assert isinstance(thin._fit.voters.search, search.SparseSearch)
+    distances = cdist(
+        queries, x, "seuclidean", V=1 / dense._fit.scale.clip(1e-150) ** 2
+    )
+    for asked in (queries, sparse.coo_matrix(queries)):
+        found, rows = thin.kneighbors(asked)
+        expected = np.sort(distances[:, weight > 0])[:, :7]
+        np.testing.assert_allclose(found, expected, rtol=1e-12)
+        np.testing.assert_allclose(
+            np.take_along_axis(distances, rows, 1), found, rtol=1e-12
+        )
+        np.testing.assert_allclose(
+            thin.predict_proba(asked), dense.predict_proba(asked)
+        )
+    np.testing.assert_allclose(thin.leave_one_out(), dense.leave_one_out())
+    np.testing.assert_allclose(thin.kneighbors()[0], dense.kneighbors()[0], rtol=1e-12)
+
+
+def test_sparse_rows_are_never_filled_in():
+    rng = np.random.default_rng(0)
+    x = sparse.random_array((5000, 1_000_000), density=2e-5, format="csr", rng=rng)
+    model = od.KNNRegressor(3).fit(x[:300], rng.normal(size=300))
+    model.predict(x[:2])  # compiles
+    tracemalloc.start()
+    rows = model.fit(x, rng.normal(size=5000)).kneighbors(x[:500])[1]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert rows[:, 0].tolist() == list(range(500))
+    assert peak < 100e6
+
+
+def test_a_missing_value_in_sparse_rows_is_named():
+    x = sparse_points("normal", 400, np.random.default_rng(0))
+    model = od.KNNRegressor().fit(sparse.csr_array(x), x[:, 0])
+    x[17, 40] = np.nan
+    for call in (model.predict, model.kneighbors, lambda x: model.fit(x, np.ones(400))):
+        with pytest.raises(od.InputError, match=r'"x40" holds a missing .* index 17'):
+            call(sparse.csr_array(x))

@@ -6,7 +6,7 @@ business.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
@@ -23,6 +23,7 @@ S = TypeVar("S")
 # Large enough to hide Python's overhead, small enough for the last-level cache.
 BLOCK_CELLS = 1 << 20
 _MOST_ROWS = 1 << 16
+MOST_COLUMNS = 10_000  # whose cross-products, of 800 MB, may be taken
 # On a GPU a block is only a view, but each costs a wait for its summary.
 _CARD_ROWS = 1 << 24
 _CARD_COPIED_CELLS = 1 << 24
@@ -203,6 +204,10 @@ def with_columns(
 def gather(source: Source, choose: Callable[[Block], Block] = lambda b: b) -> Block:
     """What `choose` keeps of each block, joined in memory."""
     blocks = source.reduce(lambda block: [choose(block)], list.__iadd__)
+    return joined_blocks(blocks)
+
+
+def joined_blocks(blocks: Sequence[Block]) -> Block:
     if len(blocks) == 1:
         return blocks[0]
     xs, *rest = zip(*blocks, strict=True)
@@ -220,11 +225,10 @@ def row_spans(x: Matrix, *, expand: bool = True) -> list[slice]:
         cells = max(BLOCK_CELLS, min(columns**2, 8 * BLOCK_CELLS))
         size = min(cells // each, max(_MOST_ROWS, columns**2))
     else:
-        # A block's p × p summary must stay small beside the block itself.
+        # A block's p × p summary, if there can be one, must stay small beside it.
         each = max(columns, 1)
-        size = min(
-            max(BLOCK_CELLS // each, min(4 * columns, BLOCK_CELLS >> 8)), _MOST_ROWS
-        )
+        least = min(4 * columns, BLOCK_CELLS >> 8) * (columns <= MOST_COLUMNS)
+        size = min(max(BLOCK_CELLS // each, least), _MOST_ROWS)
     if rows * each > BLOCK_CELLS // 2 and rows > 2 * columns:  # worth a second thread
         size = min(size, rows - 1)
     return threads.spans(rows, max(size, 1))

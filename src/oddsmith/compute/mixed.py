@@ -13,7 +13,19 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from .jit import Floats, In1, In2, Index1, Ints, Out1, Out2, Table, helper, kernel
+from .jit import (
+    NO_INDEX,
+    Floats,
+    In1,
+    In2,
+    Index1,
+    Ints,
+    Out1,
+    Out2,
+    Table,
+    helper,
+    kernel,
+)
 from .panels import row_number
 from .simd import LANES, load, multiply_add, store
 
@@ -44,6 +56,11 @@ class Mixed:
     def cells_per_row(self) -> int:
         entries = int(self.starts[-1] - self.starts[0]) // max(len(self), 1)
         return len(self.dense_columns) + entries + 1
+
+    @property
+    def entries(self) -> Floats:
+        """The values of these rows alone, which may be part of a larger matrix."""
+        return self.values[self.starts[0] : self.starts[-1]]
 
     def __getitem__(self, rows: Any) -> Floats:
         part = self.part(rows)
@@ -79,6 +96,21 @@ class Mixed:
             self.columns[entries],
             self.values[entries] if self.values.size else self.values,
             self.width,
+        )
+
+    @staticmethod
+    def of_sparse(x: Any) -> "Mixed":
+        """SciPy's compressed rows, with no dense column."""
+        if not x.has_canonical_format:
+            x = x.copy()
+            x.sum_duplicates()
+        return Mixed(
+            np.empty((x.shape[0], 0)),
+            NO_INDEX,
+            x.indptr.astype(np.int64),
+            np.ascontiguousarray(x.indices, np.int32),
+            np.ascontiguousarray(x.data, np.float64),
+            x.shape[1],
         )
 
     @staticmethod
@@ -153,6 +185,11 @@ class Mixed:
             reach,
         )
         return cross[:, : 1 + shift.size]
+
+
+def some_rows(x: Any, rows: Ints) -> Any:
+    """x[rows], except that a `Mixed` matrix stays mixed."""
+    return x.part(rows) if isinstance(x, Mixed) else x[rows]
 
 
 @helper

@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 
 from ..errors import InputError
 from . import threads
-from .blocks import Block, Mapped, Rows, Source, gather
+from .blocks import Block, Mapped, Rows, Source, gather, joined_blocks
 from .jit import NO_FLOATS, Floats
 
 T = TypeVar("T")
@@ -327,10 +327,6 @@ def source_of(pieces: Pieces[Rows], count: int, classes: int) -> Source:
     blocks, roundings, totals = zip(*pieces.reduce(survey, list.__iadd__), strict=True)
     sample = Rows(*joined_blocks(blocks), max(roundings))
     return Pieced(pieces, count, sample, np.sum(totals, axis=0))
-
-
-def joined_blocks(blocks: Sequence[Block]) -> Block:
-    return Block(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
 def gathered(source: Source, choose: Callable[[Block], Block]) -> Pieces[Block]:

@@ -20,6 +20,7 @@ from .grid import MOST_COARSE_COLUMNS, NARROW, coarse_unit, fine_unit
 from .heap import Found
 from .jit import Bools, Floats, Ints
 from .measure import ranked
+from .mixed import Mixed
 from .scan import nearest_by_scan
 from .screen import Screen
 from .simd import QUAD_BITS
@@ -27,7 +28,7 @@ from .tree import LEAF, Tree
 
 # Takes the queries' numbers and their candidates; says which are now settled.
 Settle = Callable[[Ints, Found], Bools]
-_Nearest = Callable[[Floats, int], Found]
+_Nearest = Callable[[Any, int], Found]
 
 _TREE_DIMENSIONS = 7  # measured: beyond this the screen is faster
 _FEW_QUERIES = 32  # scanning for this many costs about as much as building a screen
@@ -72,7 +73,7 @@ class Search:
             if self._wide:
                 nearest = functools.partial(self._remeasured, nearest)
             size = 4096 if self._tree else None
-            pending = self._ask(nearest, queries, pending, count, settle, size)[0]
+            pending = _ask(nearest, self.rows, queries, pending, count, settle, size)[0]
             count *= 4
 
     def _run_screens(
@@ -89,8 +90,8 @@ class Search:
                 nearest = functools.partial(
                     self._screen(plan, coarse).nearest, needed=needed
                 )
-                pending, sharp = self._ask(
-                    nearest, queries, pending, wanted, settle, 256
+                pending, sharp = _ask(
+                    nearest, self.rows, queries, pending, wanted, settle, 256
                 )
                 blunt.append(pending[~sharp])
                 pending, needed, wanted = pending[sharp], wanted, 4 * wanted
@@ -116,56 +117,73 @@ class Search:
         rows = order if x is self.x else found.rows.take(order)
         return Found(squares, rows, found.horizon * (1 - 1e-15 * self.scale.size))
 
-    def _ask(
-        self,
-        nearest: _Nearest,
-        queries: NDArray[Any],
-        pending: Ints,
-        count: int,
-        settle: Settle,
-        size: int | None,
-    ) -> tuple[Ints, Bools]:
-        """Return the unsettled queries, and whether more candidates would help each.
 
-        With no `size` for a block of queries, `nearest` shares out the work itself.
-        """
-        count = min(count, self.rows)
+class SparseSearch:
+    """The same for sparse rows, which have one index."""
 
-        def ask(span: slice) -> tuple[Ints, Bools]:
-            numbers = pending[span]
-            found = nearest(
-                np.ascontiguousarray(_take(queries, numbers), np.float64), count
-            )
-            if count == self.rows:
-                found.horizon[:] = np.inf
-            settled = settle(numbers, found)
-            if count == self.rows or np.count_nonzero(settled) == settled.size:
-                return numbers[:0], settled[:0]
-            left = ~settled
-            squares = found.squares[left]
-            farthest = squares.max(axis=1, where=squares < np.inf, initial=0)
-            # A horizon far short of the candidates means that the screen cannot
-            # tell these rows apart: they lie in a tight cluster, or far out.
-            return numbers[left], found.horizon[left] > 0.8 * farthest
+    def __init__(self, x: Mixed, scale: Floats) -> None:
+        from .postings import Postings  # scipy.sparse would slow the command line
 
-        if size is None and pending.size * count <= 1 << 20:
-            return ask(slice(None))
-        # Blocks whose candidate lists stay in cache, enough of them for all threads,
-        # and each worth waking a thread for.
-        size = min(
-            size or 1,
-            max(1, 65536 // count),
-            max(32, pending.size // 8, 500_000 // self.rows),
-        )
-        numbers, sharp = zip(
-            *threads.each(ask, threads.spans(pending.size, size)), strict=True
-        )
-        return np.concatenate(numbers), np.concatenate(sharp)
+        self.rows, self._index = len(x), Postings(x, scale)
+
+    def run(self, queries: Any, count: int, settle: Settle) -> None:
+        pending, nearest = np.arange(len(queries)), self._index.nearest
+        while pending.size:
+            pending = _ask(nearest, self.rows, queries, pending, count, settle, 256)[0]
+            count *= 4
 
 
-def _take(x: NDArray[Any], rows: Ints) -> NDArray[Any]:
+def _ask(
+    nearest: _Nearest,
+    rows: int,
+    queries: NDArray[Any],
+    pending: Ints,
+    count: int,
+    settle: Settle,
+    size: int | None,
+) -> tuple[Ints, Bools]:
+    """Return the unsettled queries, and whether more candidates would help each.
+
+    With no `size` for a block of queries, `nearest` shares out the work itself.
+    """
+    count = min(count, rows)
+
+    def ask(span: slice) -> tuple[Ints, Bools]:
+        numbers = pending[span]
+        found = nearest(_take(queries, numbers), count)
+        if count == rows:
+            found.horizon[:] = np.inf
+        settled = settle(numbers, found)
+        if count == rows or np.count_nonzero(settled) == settled.size:
+            return numbers[:0], settled[:0]
+        left = ~settled
+        squares = found.squares[left]
+        farthest = squares.max(axis=1, where=squares < np.inf, initial=0)
+        # A horizon far short of the candidates means that the screen cannot
+        # tell these rows apart: they lie in a tight cluster, or far out.
+        return numbers[left], found.horizon[left] > 0.8 * farthest
+
+    if size is None and pending.size * count <= 1 << 20:
+        return ask(slice(None))
+    # Blocks whose candidate lists stay in cache, enough of them for all threads,
+    # and each worth waking a thread for.
+    size = min(
+        size or 1,
+        max(1, 65536 // count),
+        max(32, pending.size // 8, 500_000 // rows),
+    )
+    numbers, sharp = zip(
+        *threads.each(ask, threads.spans(pending.size, size)), strict=True
+    )
+    return np.concatenate(numbers), np.concatenate(sharp)
+
+
+def _take(x: Any, rows: Ints) -> Any:
+    if isinstance(x, Mixed):
+        return x.part(rows)
     # `take` is the faster, but would first copy the whole of any other layout.
-    return x.take(rows, axis=0) if x.flags.c_contiguous else x[rows]
+    part = x.take(rows, axis=0) if x.flags.c_contiguous else x[rows]
+    return np.ascontiguousarray(part, np.float64)
 
 
 def _by_locality(tree: Tree, queries: NDArray[Any], pending: Ints) -> Ints:
@@ -173,7 +191,7 @@ def _by_locality(tree: Tree, queries: NDArray[Any], pending: Ints) -> Ints:
         return pending
     leaves = np.concatenate(
         threads.each(
-            lambda span: tree.leaves_of(as_floats(_take(queries, pending[span]))),
+            lambda span: tree.leaves_of(_take(queries, pending[span])),
             threads.spans(pending.size, 16384),
         )
     )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .blocks import as_floats
+from .blocks import as_floats, row_spans
 from .device import to_host
 from .heap import Found
 from .jit import (
@@ -24,6 +24,7 @@ from .jit import (
     helper,
     kernel,
 )
+from .mixed import Mixed
 from .simd import as_integer
 
 _FEW_ROWS = 256  # for which even a quadratic search is quick
@@ -38,10 +39,12 @@ class Twins(NamedTuple):
     following: Ints = NO_INDEX  # (rows,): the next row of the same point, or -1
 
 
-def find_twins(x: NDArray[Any]) -> Twins:
+def find_twins(x: NDArray[Any] | Mixed) -> Twins:
     """Merge equal rows, unless a sample shows that few of them repeat."""
     if len(x) <= _FEW_ROWS:
         return Twins()
+    if isinstance(x, Mixed):
+        return _sparse_twins(x)
     sample = _sample(len(x))
     return _merged(x) if len(sample) - len(_merged(x[sample]).first) >= 8 else Twins()
 
@@ -59,8 +62,10 @@ def earliest_rows(found: Found, twins: Twins, k: int) -> tuple[Floats, Ints]:
     return squares, rows
 
 
-def row_hashes(x: NDArray[Any]) -> NDArray[np.uint64]:
+def row_hashes(x: NDArray[Any] | Mixed) -> NDArray[np.uint64]:
     """A well-mixed number for each row, which depends on its values alone."""
+    if isinstance(x, Mixed):
+        return np.concatenate([row_hashes(x[span]) for span in row_spans(x)])
     hashes = np.empty(len(x), np.int64)
     _hash_rows(as_floats(to_host(x)), hashes)
     return hashes.view(np.uint64)
@@ -71,6 +76,16 @@ def _sample(rows: int) -> Ints:
     # Among 4√n rows, a table whose rows have m twins each shows about 8m pairs.
     size = min(rows, 4 * math.isqrt(rows) + 16)
     return np.random.default_rng(0).choice(rows, size, replace=False)
+
+
+def _sparse_twins(x: Mixed) -> Twins:
+    """Equal rows have equal random scores. Should unequal ones too, none is merged."""
+    mixtures = np.random.default_rng(0).standard_normal((2, 1 + x.width))
+    twins = find_twins(x.scores(mixtures).T)
+    later = np.flatnonzero(twins.first[twins.point] != np.arange(twins.point.size))
+    a, b = x.part(later), x.part(twins.first[twins.point[later]])
+    parts = (a.starts, b.starts), (a.columns, b.columns), (a.values, b.values)
+    return twins if all(np.array_equal(*pair) for pair in parts) else Twins()
 
 
 def _merged(x: NDArray[Any]) -> Twins:

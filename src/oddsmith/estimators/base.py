@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from ..compute import cluster, device, threads
 from ..compute.blocks import DECIMAL_ROUNDING, FLOAT32_ROUNDING, Matrix, Rows, Source
 from ..compute.device import on_card, to_host
-from ..compute.jit import NO_FLOATS, NO_INDEX, Floats, Ints
-from ..compute.mixed import Mixed
+from ..compute.jit import NO_FLOATS, Floats, Ints
+from ..compute.mixed import Mixed, some_rows
 from ..compute.softmax import likeliest, softmax
 from ..decisions.labels import as_labels, encode, text
 from ..decisions.prior import shares
@@ -145,11 +145,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             if lightest < 0 or not weight.any():
                 raise InputError("The weights must not be negative, nor all zero.")
             kept = self._kept_rows = np.flatnonzero(weight)
-            x, y, weight = (
-                x.part(kept) if isinstance(x, Mixed) else x[kept],
-                np.asarray(y)[kept],
-                weight[kept],
-            )
+            x, y, weight = some_rows(x, kept), np.asarray(y)[kept], weight[kept]
             offset = offset[kept] if offset.size else offset
         else:
             self.__dict__.pop("_kept_rows", None)
@@ -341,23 +337,7 @@ def as_input_errors() -> Iterator[None]:
 def _from_sparse(x: Any) -> Matrix:
     """Dense, unless few enough cells are filled for entries to be faster."""
     rows, columns = x.shape
-    if x.nnz > 0.08 * rows * columns:
-        return np.asarray(x.toarray())
-    if not x.has_canonical_format:
-        x = x.copy()
-        x.sum_duplicates()
-    starts, indices = (
-        x.indptr.astype(np.int64),
-        np.ascontiguousarray(x.indices, np.int32),
-    )
-    return Mixed(
-        np.empty((rows, 0)),
-        NO_INDEX,
-        starts,
-        indices,
-        np.ascontiguousarray(x.data, np.float64),
-        columns,
-    )
+    return x.toarray() if x.nnz > 0.08 * rows * columns else Mixed.of_sparse(x)
 
 
 class _Numbered(Sequence[str]):

@@ -12,6 +12,7 @@ from sklearn.base import RegressorMixin
 from ..compute import cluster, threads
 from ..compute.blocks import Rows, Source
 from ..compute.jit import NO_FLOATS, Floats, Ints
+from ..compute.mixed import Mixed
 from ..compute.pieces import Pieced
 from ..errors import InputError, counted
 from ..methods import options
@@ -46,7 +47,9 @@ class _Neighbours(Estimator):
             rows, names = self._source(X, y, sample_weight)
             given["criterion"] = self._criterion(rows)
             if isinstance(rows, Rows):
-                fit = fit_neighbours(rows, names, **given)
+                fit = fit_neighbours(
+                    rows, names, sparse=isinstance(rows.x, Mixed), **given
+                )
             else:
                 assert isinstance(rows, Pieced)
                 fit = fit_scattered(rows, names, **given)
@@ -82,7 +85,7 @@ class _Neighbours(Estimator):
             distance, rows = partitioned.arrays(X, ask, (k,), [float, np.int64])
             return (distance, rows) if return_distance else rows
         with self._threads(fit.x):
-            queries = fit.x if X is None else self._matrix(X, reset=False)[:]
+            queries = fit.x if X is None else fit.queries(self._matrix(X, reset=False))
             if usable_rows(queries, fit.scale) is not None:
                 refuse_non_finite(Rows(queries, NO_FLOATS), Names(self._column_names()))
             distance, rows = fit.voters.nearest(queries, k + (X is None))

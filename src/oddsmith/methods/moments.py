@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..compute.blocks import Block, Source
+from ..compute.blocks import MOST_COLUMNS, Block, Source
 from ..compute.centre import coarse_medians
 from ..compute.device import to_host
 from ..compute.jit import NO_FLOATS, Floats
@@ -13,7 +13,6 @@ from ..compute.products import Group, Products, by_class, cross_products
 from ..errors import InputError, listed
 from .base import Names, refuse_non_finite
 
-MOST_COLUMNS = 10_000  # their cross-products take 800 MB
 SMALLEST = 1e-140  # below this a sum of squares loses digits to underflow
 
 

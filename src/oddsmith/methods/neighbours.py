@@ -23,9 +23,11 @@ from ..compute.blocks import (
     anywhere,
     row_spans,
 )
+from ..compute.centre import coarse_medians
 from ..compute.heap import Found
 from ..compute.jit import NO_FLOATS, NO_INDEX, Bools, Floats, Ints
-from ..compute.search import Search
+from ..compute.mixed import Mixed, some_rows
+from ..compute.search import Search, SparseSearch
 from ..compute.twins import earliest_rows, find_twins, row_hashes
 from ..compute.votes import (
     Ballots,
@@ -36,11 +38,12 @@ from ..compute.votes import (
 )
 from ..errors import InputError, counted
 from .base import LARGEST, Names, refuse_non_finite
-from .moments import SMALLEST, refuse_tiny, rough_centre
+from .moments import SMALLEST, refuse_tiny
 
 # Odd, so that two classes seldom tie, and about evenly spaced in logarithm.
 K_CANDIDATES = (1, 3, 5, 9, 15, 25, 41, 65, 101, 161)
 MOST_TUNING_ROWS = 20_000
+_SPARSE_COLUMNS = 32  # with fewer, dense rows are small and faster to search
 
 # Given rows' numbers: the mean loss of their leave-one-out predictions (rows, K or 1).
 Criterion = Callable[[Ints], Callable[[Floats], float]]
@@ -71,7 +74,9 @@ class Voters:
         self.point = self.twins.point
         on_card = device.chosen() or device.on_card(x)
         search = device.kernels("search").Search if on_card else Search
-        self.search = search(x[self.twins.first] if self.point.size else x, scale)
+        search = SparseSearch if isinstance(x, Mixed) else search
+        points: Any = some_rows(x, self.twins.first) if self.point.size else x
+        self.search = search(points, scale)
 
     @functools.cached_property
     def ballots(self) -> Ballots:
@@ -145,7 +150,7 @@ class Voters:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class NeighboursFit:
-    x: NDArray[Any]  # (n, p): the training rows themselves
+    x: NDArray[Any]  # (n, p): the training rows themselves; `Mixed` if sparse
     y: NDArray[Any]  # (n,): values or class codes
     weight: Floats  # (n,), or empty
     scale: Floats  # (p,): distances are ‖(x - q) * scale‖
@@ -191,17 +196,20 @@ class NeighboursFit:
         counts = self.counts
         return counts / float(counts.sum())
 
+    def queries(self, x: Matrix) -> Any:
+        """Sparse rows stay so only beside sparse training rows."""
+        return x if isinstance(x, Mixed) and isinstance(self.x, Mixed) else x[:]
+
     def shares(self, x: Matrix) -> Floats:
         """Each class's vote, or the prediction: (n, K or 1). NaN for a bad row."""
-        queries = x[:]
+        queries = self.queries(x)
         good = usable_rows(queries, self.scale)
         ks = np.array([self.k])
         if good is None:
             return self.voters.vote(queries, ks, by_distance=self.by_distance)[:, 0]
         out = np.full((len(queries), max(self.classes, 1)), np.nan)
-        out[good] = self.voters.vote(queries[good], ks, by_distance=self.by_distance)[
-            :, 0
-        ]
+        queries = some_rows(queries, np.flatnonzero(good))
+        out[good] = self.voters.vote(queries, ks, by_distance=self.by_distance)[:, 0]
         return out
 
     def predict(self, x: Matrix) -> Floats:
@@ -220,7 +228,7 @@ class NeighboursFit:
     def leave_one_out(self, ks: Ints, rows: Ints) -> Floats:
         """Each row's prediction from the others, for each k: (rows, ks, K or 1)."""
         return self.voters.vote(
-            self.x[rows], ks, by_distance=self.by_distance, own=rows
+            some_rows(self.x, rows), ks, by_distance=self.by_distance, own=rows
         )
 
 
@@ -246,19 +254,25 @@ def fit_neighbours(
     by_distance: bool = False,
     median: bool = False,
     groups: Ints | None = None,
+    sparse: bool = False,
 ) -> NeighboursFit:
-    """Index the rows. Without a k, choose the one that `criterion` likes best."""
-    x = rows.x[:]
+    """Index the rows. Without a k, choose the one that `criterion` likes best.
+
+    `sparse` rows, a `Mixed` matrix without dense columns, need not be filled in.
+    """
+    sparse = sparse and rows.shape[1] >= _SPARSE_COLUMNS and not device.chosen()
+    x: Any = rows.x if sparse else rows.x[:]
     total = float(rows.weight.sum()) if rows.weight.size else len(x)
     check_k(k, total, len(x), bool(rows.weight.size))
     source = rows._replace(x=x)
     scale = inverse_deviations(source, names) if standardize else np.ones(x.shape[1])
     if not standardize and usable_rows(x, scale) is not None:
         refuse_non_finite(source, names)
-    if not standardize and abs(device.to_host(x[0])).max(initial=0) < SMALLEST:
+    if not standardize and abs(device.to_host(x[:1])).max(initial=0) < SMALLEST:
         # Beside a larger column a tiny one counts for nothing, but alone all would tie.
-        largest = float(abs(source.peek(1000).x).max(initial=0))
-        refuse_tiny(source, names, np.full(x.shape[1], largest**2))
+        some = x.entries if sparse else source.peek(1000).x
+        if largest := float(abs(some).max(initial=0)):
+            refuse_tiny(source, names, np.full(x.shape[1], largest**2))
     fit = NeighboursFit(
         x,
         rows.y,
@@ -299,7 +313,7 @@ def usable_rows(x: NDArray[Any], scale: Floats) -> Bools | None:
         x = device.to_host(x)
 
     def within(span: slice) -> bool:
-        part = x[span]
+        part = x.part(span).entries if isinstance(x, Mixed) else x[span]
         plain = part.dtype == np.float64 and part.flags.c_contiguous
         if plain and np.vdot(part, part) < limit * limit:  # one reading, and not two
             return True
@@ -307,14 +321,16 @@ def usable_rows(x: NDArray[Any], scale: Floats) -> Bools | None:
             -limit < float(part.min(initial=0)) and float(part.max(initial=0)) < limit
         )
 
-    if all(threads.each(within, row_spans(x))):
+    if all(threads.each(within, row_spans(x, expand=False))):
         return None
-    return np.asarray((np.abs(x, dtype=np.float64) < limit).all(axis=1))
+    sizes = (np.abs(x[span], dtype=np.float64) for span in row_spans(x))
+    return np.concatenate([(size < limit).all(axis=1) for size in sizes])
 
 
 def inverse_deviations(source: Source, names: Names) -> Floats:
     """One over each column's standard deviation (divisor n - 1); 0 for a constant."""
-    shift = rough_centre(source)
+    # Sparse columns are shifted too, since their blocks come filled in.
+    shift = coarse_medians(source.peek(15).x, NO_FLOATS)
 
     def summarise(block: Block) -> Floats:
         z, w = block.x - device.beside(shift, block.x), block.weights()

@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..compute import cluster, memory, threads
-from ..compute.blocks import Block, Rows, Source, as_floats
+from ..compute.blocks import Block, Rows, Source, as_floats, joined_blocks
 from ..compute.jit import NO_FLOATS, Floats, Ints
-from ..compute.pieces import Pieced, Pieces, Resident, each, joined_blocks
+from ..compute.pieces import Pieced, Pieces, Resident, each
 from .base import Names, class_weights
 from .neighbours import (
     MOST_TUNING_ROWS,
