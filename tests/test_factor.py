@@ -1,9 +1,13 @@
 """The routes to a factor agree with the exact one wherever they take a table on."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 
 import oddsmith as od
+from oddsmith.compute import exact, threads, triangular
+from oddsmith.compute.blocks import Block
 from oddsmith.methods import factor, least_squares
 
 
@@ -59,3 +63,58 @@ def test_weights_cost_the_exact_route_no_digits():
     with pytest.warns(UserWarning, match="perfect"):
         model = od.LeastSquares().fit(x, x.sum(axis=1) + 1, weight)
     np.testing.assert_allclose(model.coef_, 1, rtol=1e-11)
+
+
+@pytest.mark.parametrize("aliases", [1, 5])
+def test_a_sum_rounded_to_float32_is_aliased_without_the_exact_route(
+    aliases, monkeypatch
+):
+    rng = np.random.default_rng(2)
+    x = (rng.normal(size=(3000, 20)) + 3).astype(np.float32)
+    x[:, -aliases:] = x[:, :aliases] + x[:, 1 : 1 + aliases]
+    y = x[:, 0] + rng.normal(size=3000)
+    monkeypatch.setattr(least_squares, "factor_exactly", None)
+    with pytest.warns(UserWarning, match="aliased"):
+        model = od.LeastSquares().fit(x, y)
+    expected = np.linalg.lstsq(np.c_[np.ones(3000), x[:, :-aliases]], y)[0]
+    np.testing.assert_allclose(model.coef_[:-aliases], expected[1:], atol=1e-12)
+    assert np.isnan(model.coef_[-aliases:]).all()
+
+
+def test_a_float32_column_that_is_only_nearly_a_sum_is_kept():
+    rng = np.random.default_rng(2)
+    x = rng.normal(size=(3000, 20)).astype(np.float32)
+    x[:, -1] = x[:, 0] + x[:, 1] + 1e-6 * x[:, -1]
+    assert np.isfinite(od.LeastSquares().fit(x, rng.normal(size=3000)).coef_).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_exact_products_have_29_digits(seed):
+    rng = np.random.default_rng(seed)
+    rows = int(rng.integers(1, 900))
+    x = rng.standard_cauchy((rows, 3)) * [1e-40, 1, 1e30]
+    # A far row of next to no weight must not cost the others their digits.
+    weight = rng.uniform(0.1, 2, rows) / (1 + x[:, 1] ** 4)
+    x[0, 1], weight[0] = 1.234567890123456e13, 1e-40
+    x[1::2, 1] = x[1::2, 1].round(3)
+    high, low = exact.exact_products(
+        Block(x, x[:, 0], weight), np.zeros(3), with_target=False
+    )
+    z = np.vectorize(Fraction)(np.c_[np.ones(rows), x])
+    z[:, 2] = [Fraction(f"{v:.12g}" if float(f"{v:.12g}") == v else v) for v in x[:, 1]]
+    gram = (z.T * np.vectorize(Fraction)(weight)) @ z
+    for i, j in zip(*np.tril_indices(4), strict=True):
+        error = Fraction(high[i, j]) + Fraction(low[i, j]) - gram[i, j]
+        assert error**2 < Fraction(1, 10**58) * gram[i, i] * gram[j, j]
+
+
+@pytest.mark.parametrize("size", [225, 500])
+def test_a_wide_inverse_is_lapacks_on_any_threads(size):
+    x = np.random.default_rng(size).normal(size=(size + 5, size))
+    upper = np.asfortranarray(np.linalg.cholesky(x.T @ x).T)
+    found = []
+    for count in (1, 3):
+        with threads.threads(count):
+            found.append(triangular.inverse(upper))
+    np.testing.assert_array_equal(*found)
+    np.testing.assert_allclose(found[0], np.linalg.inv(upper), atol=1e-12)

@@ -285,3 +285,22 @@ def test_a_huge_cell_outside_the_sample_is_named():
     x[33, 1] = 1e200
     with pytest.raises(od.InputError, match=r'"x1" holds 1e\+200'):
         od.Logistic().fit(x, y)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_ridge_on_more_columns_than_rows_is_at_its_peak(classes, intercept):
+    rng = np.random.default_rng(classes)
+    x = rng.normal(size=(40, 300)) * np.geomspace(1e-3, 1e2, 300) + 5
+    x[20:30] = x[0]
+    y, weight = rng.integers(classes, size=40), rng.uniform(0.5, 2, 40)
+    model = od.Logistic(ridge=3, fit_intercept=intercept).fit(x, y, weight)
+    residual = (np.eye(classes)[y] - model.predict_proba(x)).T * weight
+    slopes = model.coef_ - model.coef_.mean(axis=0) * (classes > 2)
+    gradient = (residual @ x)[-len(slopes) :]
+    np.testing.assert_allclose(gradient, 3 * slopes, atol=1e-9)
+    if intercept:
+        np.testing.assert_allclose(residual.sum(axis=1), 0, atol=1e-10)
+    x[3, 7] = np.inf
+    with pytest.raises(od.InputError, match='"x7" holds infinity'):
+        model.fit(x, y)

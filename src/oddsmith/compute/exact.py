@@ -1,9 +1,9 @@
 """Cross-products and their factorisation in twice the working precision.
 
 Forming X'X squares the condition number. Carrying each number as a pair
-high + low (about 32 digits; Dekker 1971, Ogita, Rump and Oishi 2005) pays for
-that: the answer is that of the data as given, where QR would lose the condition
-number once. Unlike QR factors, the summaries still merge by addition.
+high + low (Dekker 1971; Ogita, Rump and Oishi 2005) pays for that. The sums keep 29
+digits, so nine are left even of a column that is all but aliased, where QR would
+leave six. Unlike QR factors, the summaries still merge by addition.
 
 The second half of a pair also restores a cell that was typed as a short decimal,
 such as 0.1, which a double only approximates.
@@ -20,10 +20,10 @@ from .jit import (
     NO_INDEX,
     Floats,
     In1,
-    In2,
     Index1,
     Out1,
     Out2,
+    Out3,
     Table,
     helper,
     kernel,
@@ -47,7 +47,7 @@ from .simd import (
 
 Pair = tuple[Any, Any]  # high and low parts: floats, vectors or arrays
 
-_PRECISION = 2.0**-100  # of the products, against their columns' lengths
+_PRECISION = 2.0**-96  # of the products, against their columns' lengths
 _PAST_EXACT_TENS = 5e22  # a double holds no higher power of ten exactly
 # A computed double is as near to a decimal of 12 digits about once in 10,000 times.
 _SHORT = 1e12
@@ -86,12 +86,11 @@ def eliminate(
     residual sums of squares, and the Cholesky factor R.
     """
     size = kept.size
-    unit, residual = np.zeros((2, size, size)), np.zeros((2, size))
-    upper = np.zeros((size, size))
-    _eliminate(
-        *gram, noise, least, kept, unit[0], unit[1], residual[0], residual[1], upper
-    )
-    return unit[0].T, residual[0], upper
+    work = np.zeros((4, size, size + -size % HELD))  # whole vectors to each row
+    work[0, :, :size], work[1, :, :size] = gram
+    residual, upper = np.zeros((2, size)), np.zeros((size, size))
+    _eliminate(work, noise, least, kept, residual, upper, np.empty((2, HELD)))
+    return work[2, :, :size].T, residual[0], upper
 
 
 @helper
@@ -210,36 +209,51 @@ def _add_products(
                 high[i, j], low[i, j] = add((high[i, j], low[i, j]), part)
 
 
+@helper
+def _load_pair(work: Out3, first: int, row: int, at: int) -> Pair:
+    return load_held(work, (first, row, at)), load_held(work, (first + 1, row, at))
+
+
 @kernel
 def _eliminate(
-    high: In2,
-    low: In2,
+    work: Out3,
     noise: In1,
     least: In1,
     kept: Out1,
-    unit: Out2,
-    unit_low: Out2,
-    residual: Out1,
-    residual_low: Out1,
+    residuals: Out2,
     upper: Out2,
+    lanes: Out2,
 ) -> None:
-    """`unit` goes out transposed. `least` has no entry for the ones."""
+    """`work` holds the pair G, and then takes the pair `unit`, transposed.
+
+    `least` has no entry for the ones.
+    """
+    high, unit, residual, residual_low = work[0], work[2], residuals[0], residuals[1]
     for j in range(kept.size):
         unit[j, j] = 1.0
-        left = high[j, j], low[j, j]
+        left = high[j, j], work[1, j, j]
         for k in range(j):
             if not kept[k]:
                 continue
+            sums = fill_held(0.0), fill_held(0.0)
+            for i in range(0, k + 1, HELD):
+                sums = add(
+                    sums,
+                    _multiply(_load_pair(work, 2, k, i), _load_pair(work, 0, j, i)),
+                )
+            store(lanes, (0, 0), sums[0])
+            store(lanes, (1, 0), sums[1])
             overlap = 0.0, 0.0
-            for i in range(k + 1):
-                term = _multiply((unit[k, i], unit_low[k, i]), (high[j, i], low[j, i]))
-                overlap = add(overlap, term)
+            for lane in range(min(HELD, k + 1)):
+                overlap = add(overlap, (lanes[0, lane], lanes[1, lane]))
             slope = _divide((-overlap[0], -overlap[1]), (residual[k], residual_low[k]))
             left = add(left, _multiply(slope, overlap))
             upper[k, j] = overlap[0] / math.sqrt(residual[k])
-            for i in range(k + 1):
-                term = _multiply(slope, (unit[k, i], unit_low[k, i]))
-                unit[j, i], unit_low[j, i] = add((unit[j, i], unit_low[j, i]), term)
+            for i in range(0, k + 1, HELD):
+                term = _multiply(_load_pair(work, 2, k, i), slope)
+                sums = add(_load_pair(work, 2, j, i), term)
+                store(work, (2, j, i), sums[0])
+                store(work, (3, j, i), sums[1])
         rounding = size = 0.0
         for i in range(j + 1):
             rounding += abs(unit[j, i]) * noise[i]

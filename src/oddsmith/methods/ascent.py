@@ -107,7 +107,7 @@ class Ascent:
             # The last step showed by how much that curvature is too large. All of
             # the correction would overshoot in other directions.
             excess = product / (change @ triangular.solve(self.upper, change))
-            step = step * max(excess, 1.0) ** 0.5
+            step = step * max(float(excess), 1.0) ** 0.5
         for moved, change, product in self._history:
             step = step + (shares.pop() - change @ step / product) * moved
         self.step = step

@@ -24,6 +24,7 @@ MOST_INFLATION = 1e6  # leaves ten digits
 # What is left of a column after the others, as a share of its spread, below which
 # it is aliased however precisely it was stored. NIST's Filip leaves 5e-8.
 _ALIASED = 1e-10
+_MOST_PROBES = 32  # suspects whose residuals are taken one by one
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -172,22 +173,25 @@ def factor_around_aliases(
     factor.unit[:, suspect] -= regressors @ effects
     factor.upper[:, suspect] = 0
     factor.upper[np.ix_(np.flatnonzero(factor.kept[:columns]), suspect)] = effects
-    # If a few random mixtures of the residuals vanish, so does each of them.
-    mixtures = np.random.default_rng(0).standard_normal((3, suspect.sum())) / np.sqrt(
-        size[suspect]
-    )
-    probes = mixtures @ factor.unit[:columns, suspect].T
+    unit = factor.unit[:columns, suspect]
+    _, spread, length = (v[: columns - 1] for v in exact.extents(gram, shift))
+    noise = np.abs(unit[1:].T) @ (length * source.rounding)
+    probes = (unit / np.maximum(noise, _ALIASED * spread[suspect[1:columns]])).T
+    if len(probes) > _MOST_PROBES:
+        # If a few random mixtures of the residuals vanish, so does each of them.
+        probes = (
+            10**0.5
+            * np.random.default_rng(0).standard_normal((3, len(probes)))
+            @ probes
+        )
+    probes = np.ascontiguousarray(probes)
 
     def squares(block: Block) -> Floats:
         return to_host(
             linear_scores(block.x, shift[: columns - 1], probes) ** 2 @ block.weights()
         )
 
-    return (
-        factor
-        if source.compact.reduce(squares, threads.add).max() < _ALIASED**2 / 10
-        else None
-    )
+    return factor if source.compact.reduce(squares, threads.add).max() < 1 else None
 
 
 def factor_exactly(

@@ -1,9 +1,10 @@
 """Logistic regression for two classes or more, by maximum likelihood."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import qr
 
 from ..compute.blocks import Block, Mapped, Matrix, Rows, Source, with_columns
 from ..compute.jit import Floats
@@ -86,6 +87,8 @@ def fit_logistic(
     """
     classes, columns = len(names.classes), source.shape[1]
     _check_options(classes, columns, ridge, firth)
+    if ridge and isinstance(source, Rows) and 2 * source.shape[0] < columns:
+        return _in_row_space(source, names, intercept, ridge, frequency)
     rows, counts = class_weights(source, classes)
     unit = float(counts.sum() / rows.sum())
     sample = None if firth else stratified_sample(source, rows)
@@ -101,19 +104,17 @@ def fit_logistic(
 
     outcome, separated = None, None
     if not firth:
-        guess = Guess(space.theta(null, space.shift), null=True)
+        full, theta = space.likelihood, space.theta(null, space.shift)
+        shares = counts / counts.sum() if intercept else np.full(classes, 1 / classes)
+        guess, products = Guess(theta, null=True), moments.products
         if start and not space.whitening and np.array_equal(start.kept, space.kept):
-            guess = resume(space.likelihood, start.about(space.shift), reach)
+            guess = resume(full, start.about(space.shift), products.reach)
         elif sample is not None and not space.whitening:
-            full, theta = space.likelihood, guess.theta
-            guess = sample.map(lambda own: warm_start(full, own, theta, reach)).first()
+            guess = sample.map(
+                lambda own: warm_start(full, own, theta, shares, products)
+            ).first()
         elif not (space.whitening or offsets.size):
-            shares = (
-                counts / counts.sum() if intercept else np.full(classes, 1 / classes)
-            )
-            guess = from_null(
-                space.likelihood, guess.theta, shares, moments.products, factor
-            )
+            guess = from_null(full, theta, shares, products, factor)
         outcome = maximise(space.likelihood, guess, unit)
         if not np.abs(outcome.ascent.point.gradient).max(initial=0) < LARGEST:
             refuse_non_finite(source, names)
@@ -183,6 +184,33 @@ def _check_options(classes: int, columns: int, ridge: float, firth: bool) -> Non
             f"{counted(columns, 'column')} has {count:,} coefficients, and the limit "
             f"is {MOST_COEFFICIENTS:,}. Use LDA, or fewer columns or classes."
         )
+
+
+def _in_row_space(
+    source: Rows, names: Names, intercept: bool, ridge: float, frequency: bool
+) -> LogisticFit:
+    """Ridge slopes are a combination of the rows, and a rotation keeps their length."""
+    columns, block = source.shape[1], source.take(slice(None))
+    if not np.abs(block.x).max() < LARGEST:
+        refuse_non_finite(source, names)
+    shift = rough_centre(source) if intercept else np.zeros(columns)
+    z = block.x - shift
+    # With the largest first, columns in small units keep their digits.
+    order = np.argsort(-np.abs(z).max(axis=0), kind="stable")
+    basis, turned = qr(z[:, order].T, mode="economic", check_finite=False)
+    turned[np.abs(turned) < 1e-40 * np.abs(turned).max()] = 0  # left by repeated rows
+    fit = fit_logistic(
+        Rows(turned.T, *block[1:]),
+        Names(["a combination of the columns"] * len(turned), names.classes),
+        intercept=intercept,
+        ridge=ridge,
+        frequency=frequency,
+    )
+    own = fit.linear.about_zero(fit.linear.beta)
+    beta = np.empty((len(own), 1 + columns))
+    beta[:, 0], beta[:, 1 + order] = own[:, 0], own[:, 1:] @ basis.T
+    kept = eligible_columns(columns, intercept=intercept)
+    return replace(fit, linear=Linear(shift, kept, beta, np.empty((*beta.shape, 0))))
 
 
 def _coordinates(

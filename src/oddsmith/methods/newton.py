@@ -68,18 +68,22 @@ def stratified_sample(source: Source, rows: Floats) -> Pieces[Rows] | None:
     return gathered(source.compact, choose).map(lambda block: Rows(*block, rounding))
 
 
-def warm_start(full: Likelihood, sample: Rows, theta: Floats, reach: Floats) -> Guess:
-    """Fit the sample roughly. `reach` is each column's largest |x - shift|."""
-    reach = full.by_coefficient(reach)
+def warm_start(
+    full: Likelihood, sample: Rows, theta: Floats, shares: Floats, products: Products
+) -> Guess:
+    """Fit the sample roughly. The `products` are its own, or those of all rows."""
+    reach = full.by_coefficient(products.reach)
     row = float(sample.weight.mean())
     # A prior worth a fraction of one row keeps the fit finite where a rare level
     # is separated in the sample, or absent from it.
     penalty = np.diag(0.02 * row * reach**2)
     if full.penalty is not None:
         penalty += full.penalty
-    ascent = Ascent(
-        Likelihood(sample, full.classes, full.shift, full.kept, penalty), theta
+    own = Likelihood(sample, full.classes, full.shift, full.kept, penalty)
+    upper = (
+        None if sample.offset.size else from_null(own, theta, shares, products).upper
     )
+    ascent = Ascent(own, theta, upper)
     for _ in range(30):
         if ascent.decrement < row * theta.size / 2 or not ascent.advance(
             curvature=True
@@ -93,14 +97,14 @@ def from_null(
     theta: Floats,
     shares: Floats,
     whole: Products,
-    factor: Factor | None,
+    factor: Factor | None = None,
 ) -> Guess:
     """Where every row has the same probabilities, X'X gives the Hessian for free."""
     full.reach, p = full.by_coefficient(whole.reach), shares[1:]
     between = p * (np.eye(len(p)) - p[:, None])
 
     def kronecker(a: Floats, b: Floats) -> Floats:
-        own = full.on_kept(b[None])[0]
+        own: Floats = full.on_kept(b[None])[0]
         return (a[:, None, :, None] * own[:, None]).reshape(theta.size, theta.size)
 
     if factor and factor.fast and full.penalty is None:
