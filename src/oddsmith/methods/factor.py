@@ -42,9 +42,9 @@ class Factor:
     def whitener(self) -> Floats:
         """W, of shape (1 + q, rank), with W'GW = I. W W' is the inverse of G."""
         kept = self.kept.nonzero()[0]
-        own = self.unit.T.take(kept, 0)
-        own /= np.sqrt(self.residual[kept, None])
-        return own.T
+        own = self.unit.T.take(kept, 0).T
+        own /= np.sqrt(self.residual.take(kept))
+        return own
 
 
 def factor_quickly(
@@ -217,7 +217,7 @@ def factor_exactly(
     with_target = shift.size > columns
 
     def of_block(block: Block) -> exact.Pair:
-        if with_target:
+        if with_target and block.offset.size:
             block = block._replace(y=response(block))
         return exact.exact_products(block, shift, with_target=with_target)
 

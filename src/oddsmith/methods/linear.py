@@ -26,15 +26,22 @@ class Linear:
     @property
     def estimate(self) -> Floats:
         """The coefficients of [1, x]: (T, 1 + p), NaN where not kept."""
-        return np.where(self.kept, self.about_zero(self.beta), np.nan)
+        return self._where_kept(self.about_zero(self.beta))
 
     @property
     def std_error(self) -> Floats:
-        squares = np.einsum("tjr,tjr->tj", self.root, self.root)
-        for t, own in enumerate(self.root):  # only the intercept depends on the shift
-            intercept = own[0] - self.shift.dot(own[1:])
+        root = self.root
+        if not root.size:
+            return np.full(self.beta.shape, np.nan)
+        squares = np.vecdot(root, root)
+        for t in range(len(root)):  # only the intercept depends on the shift
+            intercept = root[t, 0] - self.shift @ root[t, 1:]
             squares[t, 0] = intercept.dot(intercept)
-        return np.where(self.kept & (self.root.size > 0), np.sqrt(squares), np.nan)
+        return self._where_kept(np.sqrt(squares))
+
+    def _where_kept(self, values: Floats) -> Floats:
+        whole = np.count_nonzero(self.kept) == self.kept.size
+        return values if whole else np.where(self.kept, values, np.nan)
 
     @property
     def covariance(self) -> Floats:
@@ -79,6 +86,6 @@ class Linear:
 def moved(coefficients: Floats, by: Floats) -> Floats:
     """Coefficients (T, 1 + p, ...) for the same scores, once the shift has moved."""
     coefficients = coefficients.copy()
-    for own in coefficients:
-        own[0] += by.dot(own[1:])
+    for t in range(len(coefficients)):
+        coefficients[t, 0] += by.dot(coefficients[t, 1:])
     return coefficients

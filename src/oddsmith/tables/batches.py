@@ -235,7 +235,9 @@ def _text_calls(
         reader = delimited.reader_for(sources.Source(name, head), selection, options)
         header, layout = head[: reader.offset], reader.layout
         body, size = head[reader.offset :] + left, PIECE_BYTES
-        first = (body[at : at + size] for at in range(0, len(body), size))
+        # The first piece is short, because it is parsed twice: once for its columns.
+        edges = [0, *range(min(size, cutting.HEAD_BYTES), len(body), size), len(body)]
+        first = (body[start:stop] for start, stop in itertools.pairwise(edges))
         chunks = itertools.chain(first, chunks)
         pieces = cutting.pieces(chunks, layout.separator, layout.padded)
         at, lines, piece = reader.offset, 0, next(pieces)

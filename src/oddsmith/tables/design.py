@@ -8,6 +8,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -197,6 +198,25 @@ class DesignMatrix:
         else:
             self._fill(rows, out)
         return out.T
+
+    def in_place(self) -> "Floats | DesignMatrix":
+        """A read-only view, if the columns are plain numbers evenly spaced in memory.
+
+        Those of a kept piece are, which spares each pass over it a copy.
+        """
+        terms = [term.factors for term in self.design.terms]
+        columns = [self.values[factors[0]] for factors in terms if len(factors) == 1]
+        plain = all(c.dtype == np.float64 and c.strides == (8,) for c in columns)
+        if not (plain and 1 < len(columns) == len(terms)):
+            return self
+        gaps = np.diff([column.ctypes.data for column in columns])
+        if gaps[0] <= 0 or (gaps != gaps[0]).any():
+            return self
+        layout = {"shape": self.shape, "strides": (8, int(gaps[0]))}
+        layout["data"] = columns[0].ctypes.data, True
+        # The view's base holds every column, so that none is freed under it.
+        interface = columns[0].__array_interface__ | layout
+        return np.asarray(SimpleNamespace(__array_interface__=interface, of=columns))
 
     def compressed(self) -> Floats | Mixed:
         """All rows, with each term of many indicators held as one entry a row."""

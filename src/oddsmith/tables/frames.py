@@ -13,28 +13,13 @@ from .objects import series_of
 from .table import ReadOptions, Table
 
 _ORIGIN = "the data"
+_FEW_CELLS = 1 << 18
 
 
 def read(data: Any, selection: Selection, options: ReadOptions) -> Table:
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(data, pandas.DataFrame):
-        chosen = _choose(data.columns.tolist(), selection)
-        if 3 * len(chosen) > data.shape[1]:  # `iloc` takes three times as long for each
-            every = [column for _, column in data.items()]
-            columns = {name: every[at] for name, at in chosen.items()}
-        else:
-            columns = {name: data.iloc[:, at] for name, at in chosen.items()}
-        return Table(
-            pl.DataFrame([_from_pandas(name, c) for name, c in columns.items()]),
-            len(data),
-            index=data.index,
-            options=options,
-            categories=frozenset(
-                n
-                for n, c in columns.items()
-                if isinstance(c.dtype, pandas.CategoricalDtype)
-            ),
-        )
+        return _of_pandas(data, selection, options)
     if pandas and isinstance(data, pandas.Series):  # one row of a frame
         data = data.to_dict()
     if isinstance(data, list) and data and all(isinstance(r, Mapping) for r in data):
@@ -89,6 +74,30 @@ def of_polars(
         file or _ORIGIN,
         options=options,
         categories=categories,
+    )
+
+
+def _of_pandas(data: Any, selection: Selection, options: ReadOptions) -> Table:
+    chosen = _choose(data.columns.tolist(), selection)
+    types = data.dtypes.tolist()
+    # Making a pandas Series takes longer than copying a short column.
+    if data.size <= _FEW_CELLS and all(kind == np.float64 for kind in types):
+        plain = data.to_numpy().T
+        columns = [pl.Series(name, plain[at]) for name, at in chosen.items()]
+    elif 3 * len(chosen) > data.shape[1]:  # `iloc` takes three times as long for each
+        every = [column for _, column in data.items()]
+        columns = [_from_pandas(name, every[at]) for name, at in chosen.items()]
+    else:
+        columns = [_from_pandas(name, data.iloc[:, at]) for name, at in chosen.items()]
+    categorical = sys.modules["pandas"].CategoricalDtype
+    return Table(
+        pl.DataFrame(columns),
+        len(data),
+        index=data.index,
+        options=options,
+        categories=frozenset(
+            name for name, at in chosen.items() if isinstance(types[at], categorical)
+        ),
     )
 
 

@@ -5,7 +5,6 @@ Anything else that is asked of them is gathered into memory, and only that much,
 after checking that there is room.
 """
 
-import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -13,10 +12,10 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compute import memory, threads
+from ..compute import memory
 from ..compute.blocks import Matrix, Rows, Source
 from ..compute.jit import NO_FLOATS, Floats, Ints
-from ..compute.pieces import Pieced, Pieces, Resident, class_totals, each
+from ..compute.pieces import Pieced, Pieces, Resident, class_totals, each, summed
 from ..decisions import rule
 from ..decisions.prior import reweighted
 from ..tables.columns import Labels, Values
@@ -111,9 +110,7 @@ class Batches(Cases):
 
         weight, cost = totals_of(self)[1], self.sample.cost
         if cost.shape[2] > 1:
-            cost = (functools.reduce(threads.add, self.each(costs)) / weight).T[
-                ..., None
-            ]
+            cost = (summed(self.pieces, costs) / weight).T[..., None]
         return Cases({}, classes, np.arange(classes), weight, NO_FLOATS, cost)
 
     def take(self, rows: Ints) -> Cases:
@@ -269,5 +266,6 @@ def joined(parts: Sequence[Cases]) -> Cases:
 def _by_blocks(cases: Cases, design: Design) -> Rows:
     """Expanded a block at a time, since a piece may have many levels."""
     values = design.values(cases.columns, cases.count) if cases.count else []
-    matrix = DesignMatrix(design, values, cases.count)
+    whole = DesignMatrix(design, values, cases.count)
+    matrix: Matrix = whole.in_place() if cases.count else whole
     return replace(cases, _matrices={design: matrix}).rows(design)

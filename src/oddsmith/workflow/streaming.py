@@ -5,6 +5,7 @@ design are then learned as usual, from witnesses: a few rows that between them h
 every class and level.
 """
 
+import threading
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..compute.centre import coarse_medians
 from ..compute.jit import NO_FLOATS, Floats, Ints
 from ..compute.pieces import SAMPLE_ROWS, Pieces, each
 from ..decisions.labels import firsts, places_among
@@ -97,6 +99,8 @@ def prepare_by_size(
 
 
 def _of_pieces(recipe: Recipe, tables: Pieces[Table]) -> Training:
+    # The first kernel takes a quarter of a second to load, which the reading can hide.
+    threading.Thread(target=coarse_medians, args=(np.zeros((1, 1)), NO_FLOATS)).start()
     like = tables.map(_bare).first()
     outline = recipe.outline(like)
     pieces, notes, single = _parsed(tables, outline, like)
