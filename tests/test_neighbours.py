@@ -209,7 +209,7 @@ def test_the_8_bit_screen_is_exact_even_where_it_is_no_use(kind, monkeypatch):
     if not simd.QUAD_BITS:
         pytest.skip("this processor has no 8-bit product")
     monkeypatch.setattr(search, "_coarse_spare", lambda *_: 1.0)
-    monkeypatch.setattr(search, "_coarse_pays", lambda *_: True)
+    monkeypatch.setattr(search.Search, "_coarse_pays", lambda *_: True)
     rng = np.random.default_rng(0)
     x, queries = points(kind, 5001, 43, rng), points(kind, 200, 43, rng)
     queries[:3] *= 1000
@@ -279,7 +279,7 @@ def sparse_points(kind, rows, rng):
 )
 def test_sparse_rows_have_the_neighbours_of_their_dense_form(kind, standardize):
     rng = np.random.default_rng(5)
-    x, queries = sparse_points(kind, 900, rng), sparse_points(kind, 300, rng)
+    x, queries = sparse_points(kind, 900, rng), sparse_points(kind, 600, rng)
     y, weight = rng.integers(3, size=900), rng.choice([0, 0.5, 2], 900)
     dense, thin = (
         od.KNNClassifier(7, standardize=standardize).fit(form(x), y, weight)
@@ -317,9 +317,17 @@ def test_sparse_rows_are_never_filled_in():
 
 
 def test_a_missing_value_in_sparse_rows_is_named():
-    x = sparse_points("normal", 400, np.random.default_rng(0))
+    x = sparse_points("normal", 600, np.random.default_rng(0))
     model = od.KNNRegressor().fit(sparse.csr_array(x), x[:, 0])
     x[17, 40] = np.nan
-    for call in (model.predict, model.kneighbors, lambda x: model.fit(x, np.ones(400))):
+    for call in (model.predict, model.kneighbors, lambda x: model.fit(x, np.ones(600))):
         with pytest.raises(od.InputError, match=r'"x40" holds a missing .* index 17'):
             call(sparse.csr_array(x))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_many_queries_follow_the_few_that_went_first(kind):
+    rng = np.random.default_rng(3)
+    x, queries = points(kind, 3000, 20, rng), points(kind, 700, 20, rng)
+    found = od.KNNRegressor(30).fit(x, x[:, 0]).kneighbors(queries)[0]
+    np.testing.assert_allclose(found, np.sort(cdist(queries, x))[:, :30], rtol=1e-13)

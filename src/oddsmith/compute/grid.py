@@ -16,6 +16,7 @@ from .jit import (
     Floats,
     In1,
     In2,
+    Out1,
     Out2,
     helper,
     kernel,
@@ -23,15 +24,22 @@ from .jit import (
 from .simd import (
     LANES,
     QUAD_BITS,
+    cell,
     fill,
     load,
     multiply_add,
     prefetch,
+    rounded,
     store,
+    store_whole,
     total,
+    where,
 )
 
 Words = NDArray[np.int32]
+Words1 = Annotated[Words, types.int32[::1]]
+_Halves = Annotated[NDArray[np.int16], types.int16[::1]]
+_Octets = Annotated[NDArray[np.int8], types.int8[::1]]
 _OutTiles = Annotated[Words, types.int32[:, :, ::1]]
 
 _RADIUS = 32_000  # fine scores lie within ±1.5 radius², which int32 holds
@@ -67,11 +75,13 @@ def round_into(
     """Fill some tiles: word after word of (x - centre) * factor, then -‖that‖² / 2.
 
     Lane l of tile t holds row t + l × tiles. Returns each lane's move, and the sum of
-    its integer coordinates.
+    its integer coordinates. x has at least a vector's worth of columns.
     """
-    point = np.zeros((2, 4 * (tiles.shape[1] + RUN)))
+    point = np.zeros(4 * (tiles.shape[1] + RUN))
+    packed = np.zeros(point.size, np.int32)
+    views = packed, packed.view(np.int16), packed.view(np.int8)
     facts = np.zeros((2, (span.stop - span.start) * tiles.shape[2]))
-    _round(x, centre, factor, coarse, bias, span.start, point, tiles, facts)
+    _round(x, centre, factor, coarse, bias, span.start, point, *views, tiles, facts)
     return facts
 
 
@@ -105,64 +115,71 @@ def _round(
     coarse: bool,
     bias: int,
     first: int,
-    point: Out2,
+    point: Out1,
+    packed: Words1,
+    halves: _Halves,
+    octets: _Octets,
     tiles: _OutTiles,
     facts: Out2,
 ) -> None:
+    """`packed`, `halves` and `octets` are views of one rounded point."""
     words, width, columns = tiles.shape[1] - 1, tiles.shape[2], x.shape[1]
-    edge = float(_EDGE) if coarse else 1e9  # the wide cube only averts overflow
+    edge = fill(float(_EDGE) if coarse else 1e9)  # the wide cube only averts overflow
+    tile, lane = first, -1
     for i in range(facts.shape[1]):
-        tile, lane = first + i // width, i % width
-        row = tile + lane * tiles.shape[0]
+        tile, lane = (tile, lane + 1) if lane + 1 < width else (tile + 1, 0)
+        row, own = tile + lane * tiles.shape[0], tiles[tile]
         if row >= x.shape[0]:  # padding, whose products must come to nothing
             for word in range(words):
-                tiles[tile, word, lane] = bias * NARROW * 0x01010101
+                own[word, lane] = bias * NARROW * 0x01010101
             continue
-        prefetch(x, (row + 2, 0), 0)
-        for j in range(columns):
-            point[0, j] = min(max((x[row, j] - centre[j]) * factor[j], -edge), edge)
+        for start in range(0, columns, LANES):
+            j = min(start, columns - LANES)  # the last overlaps the one before
+            prefetch(x, (row + 1, j), 0)
+            z = (load(x, (row, j)) - load(centre, (j,))) * load(factor, (j,))
+            z = where(z < edge, z, edge)
+            store(point, (j,), where(z < 0.0 - edge, 0.0 - edge, z))
         for j in range(0, columns if coarse and NARROW else 0, 4 * RUN):
             _pull_run(point, j)
-        square = fill(0.0)
-        for j in range(0, 0 if coarse else columns, LANES):
-            square = multiply_add(load(point, (0, j)), load(point, (0, j)), square)
-        pull = _RADIUS / max(math.sqrt(total(square)), _RADIUS)
+        pull = 1.0
+        if not coarse:
+            square = _square(point, 0, columns)
+            pull = _RADIUS / math.sqrt(square) if square > _RADIUS**2 else 1.0
         move = length = linear = fill(0.0)
         for j in range(0, columns, LANES):
-            exact = load(point, (0, j)) * pull
-            rounded = (exact + 1.5 * 2.0**52) - 1.5 * 2.0**52
-            store(point, (1, j), rounded)
-            move = multiply_add(exact - rounded, exact - rounded, move)
-            length, linear = multiply_add(rounded, rounded, length), linear + rounded
+            exact = load(point, (j,)) * pull
+            whole = rounded(exact)
+            if coarse:
+                store_whole(octets, (j,), whole + bias)
+            else:
+                store_whole(halves, (j,), whole)
+            move = multiply_add(exact - whole, exact - whole, move)
+            length, linear = multiply_add(whole, whole, length), linear + whole
         facts[0, i], facts[1, i] = math.sqrt(total(move)), total(linear)
         for word in range(words):
-            if coarse:
-                packed = 0
-                for part in range(4):
-                    packed |= (
-                        (int(point[1, 4 * word + part]) + bias) & 0xFF
-                    ) << 8 * part
-            else:
-                packed = (int(point[1, 2 * word]) & 0xFFFF) | int(
-                    point[1, 2 * word + 1]
-                ) << 16
-            tiles[tile, word, lane] = packed
-        tiles[tile, words, lane] = -(int(total(length)) // 2)
+            own[word, np.uint64(lane)] = packed[word]
+        own[words, lane] = -(int(total(length)) >> 1)
 
 
 @helper
-def _pull_run(point: Out2, start: int) -> None:
-    """Pull in the first pairs of a run's words, and then the second pairs."""
+def _square(point: Out1, start: int, stop: int) -> float:
     square = fill(0.0)
-    for j in range(start, start + 4 * RUN, LANES):
-        square = multiply_add(load(point, (0, j)), load(point, (0, j)), square)
-    if total(square) <= _RUN_RADIUS**2:
+    for j in range(start, stop, LANES):
+        square = multiply_add(load(point, (j,)), load(point, (j,)), square)
+    return total(square)  # type: ignore[no-any-return]
+
+
+@helper
+def _pull_run(point: Out1, start: int) -> None:
+    """Pull in the first pairs of a run's words, and then the second pairs."""
+    if _square(point, start, start + 4 * RUN) <= _RUN_RADIUS**2:
         return
     for first in range(start, start + 4, 2):
         length = 0.0
         for j in range(first, first + 4 * RUN, 4):
-            length += point[0, j] ** 2 + point[0, j + 1] ** 2
-        pull = _RUN_RADIUS / max(math.sqrt(length), _RUN_RADIUS)
-        for j in range(first, first + 4 * RUN, 4):
-            point[0, j] *= pull
-            point[0, j + 1] *= pull
+            length += cell(point, (j,)) ** 2 + cell(point, (j + 1,)) ** 2
+        if length > _RUN_RADIUS**2:
+            pull = _RUN_RADIUS / math.sqrt(length)
+            for j in range(first, first + 4 * RUN, 4):
+                point[j] *= pull
+                point[j + 1] *= pull

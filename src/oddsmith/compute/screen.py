@@ -18,7 +18,7 @@ from numba import types
 
 from . import threads
 from .blocks import BLOCK_CELLS
-from .grid import BIAS, NARROW, RUN, Words, in_fours, round_into
+from .grid import BIAS, NARROW, RUN, Words, Words1, in_fours, round_into
 from .heap import SORTED_UP_TO, Found, ascending, drained, new_lists, replace_largest
 from .jit import (
     Floats,
@@ -49,7 +49,6 @@ from .simd import (
     store,
 )
 
-_Words1 = Annotated[Words, types.int32[::1]]
 _Words2 = Annotated[Words, types.int32[:, ::1]]
 _Tiles = Annotated[Words, types.Array(types.int32, 3, "C", readonly=True)]
 _Sums = tuple[Vector, Vector, Vector, Vector]  # a tile's scores for four queries
@@ -73,7 +72,7 @@ class Screen:
         count, words = -(-rows // _TILE), -(-columns // (4 if coarse else 2))
         self.tiles = scratch(count, words + 1, HELD).view(np.int32)
         self.tiles[:, -1] = _NEVER
-        spans = threads.spans(count, max(1, BLOCK_CELLS // (columns * _TILE)))
+        spans = threads.spans(count, max(1, BLOCK_CELLS // (8 * columns * _TILE)))
         self.move = max(threads.each(self._fill_tiles, spans))
 
     def _fill_tiles(self, span: slice) -> float:
@@ -138,7 +137,7 @@ def _screen(
     stride: int,
     coarse: bool,
     queries: _Words2,
-    bar: _Words1,
+    bar: Words1,
     lanes: _Words2,
     keys: Out2,
     rows: OutIndex2,
@@ -151,11 +150,11 @@ def _screen(
     too high, the horizon shows it.
     """
     words, tile, count = tiles.shape[1] - 1, 0, keys.shape[1] - LANES
+    # A heap has no ranks, and a list of all the rows must miss none.
+    guessing = count <= min(SORTED_UP_TO, (tiles.shape[0] - 1) * _TILE)
     for done in range(tiles.shape[0]):
         met = count * (done + 1) / tiles.shape[0]
-        guess = max(count - int(met + 3.5 * math.sqrt(met)) - 4, 0) * (
-            count <= SORTED_UP_TO
-        )
+        guess = max(count - int(met + 3.5 * math.sqrt(met)) - 4, 0) * guessing
         following = (tile + stride) % tiles.shape[0]
         own = tiles[np.uint64(tile), 0]  # and on, through the words that follow
         for group in range(queries.shape[0]):
@@ -196,14 +195,14 @@ def _screen(
                             replace_largest(
                                 keys, rows, q + i, key, tile + lane * tiles.shape[0]
                             )
-                            if keys[q + i, 0] < -_NEVER:  # the list is full
+                            if keys[q + i, guess] < -_NEVER:  # a row has that rank
                                 bar[q + i] = max(bar[q + i], -int(keys[q + i, guess]))
         tile = following
 
 
 @helper
 def _add_run(
-    own: _Words1, fours: _Words1, words: int, run: int, count: int, sums: _Sums
+    own: Words1, fours: Words1, words: int, run: int, count: int, sums: _Sums
 ) -> _Sums:
     at = 4 * (words + run)
     starts = (
@@ -223,7 +222,7 @@ def _add_run(
 
 @helper
 def _add_quads(
-    own: _Words1, fours: _Words1, start: int, count: int, sums: _Sums
+    own: Words1, fours: Words1, start: int, count: int, sums: _Sums
 ) -> _Sums:
     s0, s1, s2, s3 = sums
     for step in range(count):
@@ -237,7 +236,7 @@ def _add_quads(
 
 
 @helper
-def _beats(scores: Vector, bar: _Words1, q: int) -> Any:
+def _beats(scores: Vector, bar: Words1, q: int) -> Any:
     return bits(cell(bar, (q,)) < highest(scores))
 
 
@@ -248,7 +247,7 @@ def _measure_within(
     queries: In2,
     rows: Index2,
     keys: In2,
-    bar: _Words1,
+    bar: Words1,
     own: In1,
     slack: In1,
     unit: float,

@@ -9,7 +9,7 @@ query that a screen is too blunt for goes on to a sharper index: from 8 bits to
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,18 +29,32 @@ from .tree import LEAF, Tree
 # Takes the queries' numbers and their candidates; says which are now settled.
 Settle = Callable[[Ints, Found], Bools]
 _Nearest = Callable[[Any, int], Found]
+_Sizes = tuple[int, int]  # how many candidates to measure at least, and to keep
 
+_PILOTS = 64
 _TREE_DIMENSIONS = 7  # measured: beyond this the screen is faster
 _FEW_QUERIES = 32  # scanning for this many costs about as much as building a screen
 _COARSE_ROWS = 10_000  # with fewer, the extra candidates cost more than 8 bits save
+_COARSE_PRODUCTS = 5e8  # with fewer, so does finding out whether they would serve
 
 
-class _Plan(NamedTuple):
-    """The screens to try. There are none if the rows have few real dimensions."""
+class _Plan:
+    """What a sample tells of the screens. None serves rows of few real dimensions."""
 
-    centre: Floats
-    units: dict[bool, float]  # of each screen, by whether it is coarse
-    spare: float = 0.0  # as `_coarse_spare` gives it
+    def __init__(self, x: NDArray[Any], scale: Floats) -> None:
+        sample = as_floats(x[:: len(x) // 256 | 1])
+        self.centre = np.sort(sample, axis=0)[len(sample) // 2].copy()
+        self.sample, self.rows = (sample - self.centre) * scale, len(x)
+        self.screens = _dimensions(self.sample, len(x)) > _TREE_DIMENSIONS
+
+    @functools.cached_property
+    def coarse_unit(self) -> float:
+        return coarse_unit(self.sample)
+
+    @functools.cached_property
+    def spare(self) -> float:
+        """How many times k candidates 8 bits would need, or 0 if they are no use."""
+        return _coarse_spare(self.sample, self.rows, self.coarse_unit)
 
 
 class Search:
@@ -53,6 +67,7 @@ class Search:
         self.x, self.rows, self.scale = x, len(x), scale
         self._wide = x.shape[1] > _TREE_DIMENSIONS
         self._scans_left = _FEW_QUERIES * (1 if self._wide else 4)
+        self._products = 0  # that the screens have been asked for so far
         self._tree: Tree | None = None
         self._plan: _Plan | None = None
         self._screens: dict[bool, Screen] = {}
@@ -80,29 +95,39 @@ class Search:
         self, queries: NDArray[Any], pending: Ints, count: int, settle: Settle
     ) -> Ints:
         """Return the queries for which the screens are too blunt."""
-        plan = self._plan = self._plan or _plan(self.x, self.scale)
-        for coarse in plan.units:
-            if coarse and not _coarse_pays(count * (plan.spare - 1), *self.x.shape):
+        plan = self._plan = self._plan or _Plan(self.x, self.scale)
+        self._products += pending.size * self.x.size
+        for coarse in (True, False) * plan.screens:
+            if not pending.size or (coarse and not self._coarse_pays(plan, count)):
                 continue
-            blunt, needed = [pending[:0]], count
-            wanted = 3 + int(count * (plan.spare if coarse else 1.125))
-            while pending.size:
-                nearest = functools.partial(
-                    self._screen(plan, coarse).nearest, needed=needed
-                )
-                pending, sharp = _ask(
-                    nearest, self.rows, queries, pending, wanted, settle, 256
-                )
-                blunt.append(pending[~sharp])
-                pending, needed, wanted = pending[sharp], wanted, 4 * wanted
-            pending = np.concatenate(blunt)
+            screen = self._screen(plan, coarse)
+            sizes = count, 3 + int(count * (plan.spare if coarse else 1.125))
+            # In clusters most queries need more candidates, which a few show for all.
+            step = pending.size // _PILOTS if pending.size >= 8 * _PILOTS else 1
+            blunt, sizes = _sift(screen, queries, pending[::step].copy(), sizes, settle)
+            rest = np.delete(pending, np.s_[::step])
+            pending = np.sort(
+                np.r_[blunt, _sift(screen, queries, rest, sizes, settle)[0]]
+            )
         return pending
+
+    def _coarse_pays(self, plan: _Plan, count: int) -> bool:
+        """Whether 8 bits save more than their extra candidates cost, as measured."""
+        rows, columns = self.x.shape
+        if not QUAD_BITS or rows < _COARSE_ROWS or columns > MOST_COARSE_COLUMNS:
+            return False
+        if self._products < _COARSE_PRODUCTS or not plan.spare:
+            return False
+        widening = 7 * NARROW  # costs as much as so many columns save
+        extra = count * (plan.spare - 1)
+        return bool(extra * (350 + columns) < rows * (columns - widening) / 125)
 
     def _screen(self, plan: _Plan, coarse: bool) -> Screen:
         if coarse not in self._screens:
             self.x = np.ascontiguousarray(as_floats(self.x))
+            unit = plan.coarse_unit if coarse else fine_unit(plan.sample)
             self._screens[coarse] = Screen(
-                self.x, self.scale, plan.centre, plan.units[coarse], coarse=coarse
+                self.x, self.scale, plan.centre, unit, coarse=coarse
             )
         return self._screens[coarse]
 
@@ -131,6 +156,23 @@ class SparseSearch:
         while pending.size:
             pending = _ask(nearest, self.rows, queries, pending, count, settle, 256)[0]
             count *= 4
+
+
+def _sift(
+    screen: Screen, queries: NDArray[Any], pending: Ints, sizes: _Sizes, settle: Settle
+) -> tuple[Ints, _Sizes]:
+    """Return the queries that the screen is too blunt for, and the usual sizes."""
+    blunt, usual, half = [pending[:0]], sizes, pending.size / 2
+    while pending.size:
+        usual = sizes if pending.size > half else usual
+        needed, wanted = sizes
+        nearest = functools.partial(screen.nearest, needed=needed)
+        pending, sharp = _ask(
+            nearest, len(screen.x), queries, pending, wanted, settle, 256
+        )
+        blunt.append(pending[~sharp])
+        pending, sizes = pending[sharp], (wanted, 4 * wanted)
+    return np.concatenate(blunt), usual
 
 
 def _ask(
@@ -170,7 +212,11 @@ def _ask(
     size = min(
         size or 1,
         max(1, 65536 // count),
-        max(32, pending.size // 8, 500_000 // rows),
+        max(
+            32,
+            pending.size // 8,
+            500_000 // rows,
+        ),
     )
     numbers, sharp = zip(
         *threads.each(ask, threads.spans(pending.size, size)), strict=True
@@ -201,17 +247,6 @@ def _by_locality(tree: Tree, queries: NDArray[Any], pending: Ints) -> Ints:
     ]
 
 
-def _plan(x: NDArray[Any], scale: Floats) -> _Plan:
-    sample = as_floats(x[:: len(x) // 256 | 1])
-    centre = np.sort(sample, axis=0)[len(sample) // 2].copy()
-    sample = (sample - centre) * scale
-    if _dimensions(sample, len(x)) <= _TREE_DIMENSIONS:
-        return _Plan(centre, {})
-    spare = _coarse_spare(sample, len(x))
-    units = {True: coarse_unit(sample)} if spare else {}
-    return _Plan(centre, units | {False: fine_unit(sample)}, spare)
-
-
 def _dimensions(sample: Floats, rows: int) -> int:
     """In how many columns rows still differ much once a tree has cut them to leaves."""
     spread = np.abs(sample).mean(axis=0)
@@ -220,21 +255,11 @@ def _dimensions(sample: Floats, rows: int) -> int:
     return int(np.sum(spread >= spread.max() / 3))
 
 
-def _coarse_pays(extra: float, rows: int, columns: int) -> bool:
-    """Whether 8 bits save a query more than `extra` candidates cost, as measured."""
-    widening = 7 * NARROW  # costs as much as so many columns save
-    return extra * (350 + columns) < rows * (columns - widening) / 125
-
-
-def _coarse_spare(sample: Floats, rows: int) -> float:
-    """How many times k candidates 8 bits would need, or 0 if they are no use.
-
-    Where the rows within r number about r^d, a horizon short by a share s needs
+def _coarse_spare(sample: Floats, rows: int, unit: float) -> float:
+    """Where the rows within r number about r^d, a horizon short by a share s needs
     (1 + s)^d times as many. d and r are estimated from the sample's own neighbours.
     """
     size, columns = sample.shape
-    if not QUAD_BITS or rows < _COARSE_ROWS or columns > MOST_COARSE_COLUMNS:
-        return 0.0
     lengths = np.square(sample).sum(axis=1)
     squares = np.sort(lengths + lengths[:, None] - 2 * sample @ sample.T)
     near, far = np.sqrt(np.maximum(np.median(squares[:, [1, 8]], axis=0), 0))
@@ -244,6 +269,6 @@ def _coarse_spare(sample: Floats, rows: int) -> float:
         far / near
     )  # the medians of the 1st and 8th hold 0.69 and 7.7
     radius = near * (15 * size / rows) ** (1 / dimension)
-    move = 2.3 * (columns / 12) ** 0.5 / coarse_unit(sample)
+    move = 2.3 * (columns / 12) ** 0.5 / unit
     spare = 1.4 * np.exp(min(1.3 * dimension * move / radius, 9))
     return float(spare) if spare < 2 + columns**0.5 / 2 else 0.0

@@ -93,6 +93,18 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @typed_intrinsic
+def store_whole(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write whole floats, which an int32 could hold, as an array's integers."""
+
+    def emit(e: Emitter, a: Any, i: Any, v: Any) -> None:
+        words = e.builder.fptosi(v, ir.VectorType(INT32, vector.lanes))
+        narrow = ir.VectorType(ir.IntType(array.dtype.bitwidth), vector.lanes)
+        e.store(e.address(a, i), e.builder.trunc(words, narrow))
+
+    return lower(types.none, (array, index, vector), emit)
+
+
+@typed_intrinsic
 def load_stacked(_: Any, array: Any, index: Any) -> Any:
     """One register from each of SPAN consecutive rows, joined into one vector."""
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from . import threads
 from .blocks import Matrix, row_spans
-from .heap import Found, drained, new_lists, replace_largest
+from .heap import SORTED_UP_TO, Found, ascending, new_lists, replace_largest
 from .jit import (
     Floats,
     In1,
@@ -106,24 +106,26 @@ class Tree:
 
     def nearest(self, queries: Floats, count: int) -> Found:
         """The `count` nearest rows to each query."""
-        padded = np.zeros((len(queries), self.scale.size))
-        padded[:, : queries.shape[1]] = queries
-        keys, found = new_lists(len(queries), count, np.inf)
-        work = np.empty(64, np.int64), np.empty(64), np.empty(_SCANNED)
+        squares = np.empty((len(queries), count))
+        rows, lists = np.empty(squares.shape, np.int64), new_lists(1, count, np.inf)
+        stack = np.empty(64, np.int64), np.empty(64)
+        work = np.zeros(self.scale.size), np.empty(_SCANNED)
+        nodes = self.edges, self.axis, self.pivot, self.boxes
         _search(
             self.points,
-            self.edges,
-            self.axis,
-            self.pivot,
-            self.boxes,
+            self.ids,
+            *nodes,
             self.scale,
-            padded,
+            queries,
+            *stack,
             *work,
-            keys,
-            found,
+            *lists,
+            squares,
+            rows,
         )
-        keys, found = drained(keys, found)
-        return Found(keys, self.ids.take(found), keys[:, -1].copy())
+        if count > SORTED_UP_TO:
+            squares, rows = ascending(squares, rows)
+        return Found(squares, rows, squares[:, -1].copy())
 
 
 @helper
@@ -243,10 +245,10 @@ def _descend(axes: Index1, pivots: In1, queries: Table, nodes: OutIndex1) -> Non
 
 
 @helper
-def _box_distance(boxes: In3, node: Any, queries: In2, q: int, scale: In1) -> float:
+def _box_distance(boxes: In3, node: Any, point: Out1, scale: In1) -> float:
     square = fill(0.0)
     for j in range(0, scale.size, LANES):
-        query = load(queries, (q, j))
+        query = load(point, (j,))
         under, over = (
             load(boxes, (node, 0, j)) - query,
             query - load(boxes, (node, 1, j)),
@@ -260,6 +262,7 @@ def _box_distance(boxes: In3, node: Any, queries: In2, q: int, scale: In1) -> fl
 @kernel
 def _search(
     points: In2,
+    ids: Index1,
     edges: Index2,
     axes: Index1,
     pivots: In1,
@@ -268,28 +271,34 @@ def _search(
     queries: In2,
     waiting: OutIndex1,
     gaps: Out1,
+    query: Out1,
     lanes: Out1,
     keys: Out2,
     found: OutIndex2,
+    squares: Out2,
+    rows: OutIndex2,
 ) -> None:
     """Go depth first, on the query's side of each plane.
 
     The other side waits with the plane's distance, which mostly rules it out. Only
-    if not is its box measured, which is tighter and takes longer.
+    if not is its box measured, which is tighter and takes longer. One list serves
+    each query in turn, and is emptied from its far end.
     """
-    leaves = edges.shape[0] // 2
+    leaves, count = edges.shape[0] // 2, rows.shape[1]
     for q in range(queries.shape[0]):
+        for j in range(queries.shape[1]):
+            query[j] = queries[q, j]
         waiting[0], gaps[0], depth = 1, 0.0, 1
         while depth:
             depth -= 1
-            node, near = np.uint64(waiting[depth]), gaps[depth] < keys[q, 0]
+            node, near = np.uint64(waiting[depth]), gaps[depth] < keys[0, 0]
             while near:
-                if keys[q, 0] < np.inf:
-                    near = _box_distance(boxes, node, queries, q, scale) < keys[q, 0]
+                if keys[0, 0] < np.inf:
+                    near = _box_distance(boxes, node, query, scale) < keys[0, 0]
                 if not near or node >= leaves:
                     break
                 axis = np.uint64(axes[node])
-                gap = queries[q, axis] - pivots[node]
+                gap = query[axis] - pivots[node]
                 node = np.uint64(2) * node + np.uint64(gap >= 0)
                 waiting[depth], gaps[depth] = (
                     node ^ np.uint64(1),
@@ -303,15 +312,19 @@ def _search(
                 square = _fill_points(0.0)
                 for j in range(points.shape[0]):
                     difference = (
-                        _load_points(points, (j, t)) - cell(queries, (q, j))
+                        _load_points(points, (j, t)) - cell(query, (j,))
                     ) * cell(scale, (j,))
                     square = multiply_add(difference, difference, square)
-                nearer = bits(square < keys[q, 0]) & (
+                nearer = bits(square < keys[0, 0]) & (
                     (1 << min(last - t, _SCANNED)) - 1
                 )
                 store(lanes, (0,), square)
                 while nearer:
                     lane = lowest_bit(nearer)
                     nearer &= nearer - 1
-                    if cell(lanes, (lane,)) < keys[q, 0]:
-                        replace_largest(keys, found, q, cell(lanes, (lane,)), t + lane)
+                    if cell(lanes, (lane,)) < keys[0, 0]:
+                        replace_largest(keys, found, 0, cell(lanes, (lane,)), t + lane)
+        for i in range(count):
+            at = np.uint64(count - 1 - i)
+            squares[q, i], rows[q, i] = keys[0, at], ids[np.uint64(found[0, at])]
+            keys[0, at] = np.inf

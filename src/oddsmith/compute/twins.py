@@ -17,6 +17,7 @@ from .jit import (
     Index1,
     Index2,
     Ints,
+    Out1,
     Out2,
     OutIndex1,
     OutIndex2,
@@ -49,17 +50,17 @@ def find_twins(x: NDArray[Any] | Mixed) -> Twins:
     return _merged(x) if len(sample) - len(_merged(x[sample]).first) >= 8 else Twins()
 
 
-def earliest_rows(found: Found, twins: Twins, k: int) -> tuple[Floats, Ints]:
-    """The k nearest of the candidates' rows, and of tied rows the earliest.
+def earliest_rows(
+    found: Found, twins: Twins, numbers: Ints, distances: Floats, rows: Ints
+) -> Floats:
+    """Write the k nearest of the candidates' rows, and of tied rows the earliest.
 
-    Where the candidates have fewer rows, the rest are infinitely far.
+    They go to the queries' `numbers`. Returns each k-th's squared distance, which is
+    infinite where the candidates have fewer rows.
     """
-    squares, rows = (
-        np.empty((len(found.rows), k)),
-        np.empty((len(found.rows), k), np.int64),
-    )
-    _earliest(found.squares, found.rows, twins.first, twins.following, squares, rows)
-    return squares, rows
+    last, places = np.empty(len(numbers)), (twins.first, twins.following, numbers)
+    _earliest(found.squares, found.rows, *places, distances, rows, last)
+    return last
 
 
 def row_hashes(x: NDArray[Any] | Mixed) -> NDArray[np.uint64]:
@@ -138,25 +139,28 @@ def _earliest(
     points: Index2,
     first: Index1,
     following: Index1,
-    squares: Out2,
-    rows: OutIndex2,
+    numbers: Index1,
+    distances: Out2,
+    all_rows: OutIndex2,
+    last: Out1,
 ) -> None:
     """The candidates come nearest first, so a row displaces only one it ties with."""
-    k = rows.shape[1]
+    k = all_rows.shape[1]
     for q in range(points.shape[0]):
-        filled = 0
+        squares, rows, filled = distances[numbers[q]], all_rows[numbers[q]], 0
         for i in range(points.shape[1]):
             square = found[q, i]
-            if filled == k and square > squares[q, k - 1]:
+            if filled == k and square > squares[k - 1]:
                 break
             row = first[points[q, i]] if first.size else points[q, i]
-            while row >= 0 and (filled < k or row < rows[q, k - 1]):
+            while row >= 0 and (filled < k or row < rows[k - 1]):
                 at = min(filled, k - 1)
-                filled, squares[q, at] = at + 1, square
-                while at and squares[q, at - 1] == square and rows[q, at - 1] > row:
-                    rows[q, at] = rows[q, at - 1]
+                filled, squares[at] = at + 1, square
+                while at and squares[at - 1] == square and rows[at - 1] > row:
+                    rows[at] = rows[at - 1]
                     at -= 1
-                rows[q, at] = row
+                rows[at] = row
                 row = following[row] if first.size else -1
-        for at in range(filled, k):
-            squares[q, at], rows[q, at] = np.inf, 0
+        last[q] = squares[k - 1] if filled == k else np.inf
+        for at in range(filled):
+            squares[at] = math.sqrt(squares[at])

@@ -140,9 +140,8 @@ class Voters:
         )
 
         def settle(numbers: Ints, found: Found) -> Bools:
-            squares, nearest[numbers] = earliest_rows(found, self.twins, k)
-            distance[numbers] = np.sqrt(squares)
-            return np.asarray(squares[:, k - 1] < found.horizon)
+            last = earliest_rows(found, self.twins, numbers, distance, nearest)
+            return last < found.horizon
 
         self.search.run(queries, k + 1, settle)
         return distance, nearest
