@@ -69,7 +69,8 @@ def least_squares(x, y, weight=None, feed=None):
         return lambda: _coefficients(model.fit(feed(), y, sample_weight=weight))
 
     def loss(beta):
-        return np.average((y - _scores(x, beta)[:, 0]) ** 2, weights=weight)
+        squares = np.average((y - _scores(x, beta)[:, 0]) ** 2, weights=weight)
+        return max(squares, 1e-20 * y.var())  # an exact fit leaves only rounding
 
     peers = {name: fit(lib.LinearRegression()) for name, (lib, _) in LIBRARIES.items()}
     peers["glum"] = fit(glum.GeneralizedLinearRegressor(alpha=0))
@@ -196,7 +197,8 @@ def discriminant(kind, x, y, predict=False):
 
 def neighbours(x, queries, k=10):
     """Build and query. The answer is each query's k rows."""
-    y = np.arange(len(x)) % 2
+    (count, columns), asked = x.shape, queries.shape[0]
+    y = np.arange(count) % 2
 
     def estimator(model):
         return lambda: model.fit(x, y).kneighbors(queries)[1]
@@ -208,17 +210,16 @@ def neighbours(x, queries, k=10):
 
     def check(ours, theirs):
         def squares(rows):
-            rows = rows.reshape(len(queries), k)[:500].astype(np.int64)
-            return np.sort(
-                ((dense(x[rows]) - dense(queries[:500, None])) ** 2).sum(axis=2)
-            )
+            rows = rows.reshape(asked, k)[:500].astype(np.int64)
+            near = dense(x[rows.ravel()]).reshape(*rows.shape, -1)
+            return np.sort(((near - dense(queries[:500])[:, None]) ** 2).sum(axis=2))
 
         assert (squares(ours) <= squares(theirs) * (1 + 1e-12)).all(), (
             "the peer found nearer rows"
         )
 
     # Trees in many columns, and products on many rows, would take minutes.
-    trees, products = x.shape[1] <= 12, x.shape[1] > 5 or len(x) * len(queries) < 1e10
+    trees, products = columns <= 12, columns > 5 or count * asked < 1e10
     peers = {
         name: estimator(lib.KNeighborsClassifier(k, n_jobs=-1))
         for name, (_, lib) in LIBRARIES.items()
@@ -228,10 +229,10 @@ def neighbours(x, queries, k=10):
         peers["cKDTree"] = lambda: cKDTree(x, balanced_tree=False).query(
             queries, k, workers=-1
         )[1]
-    if products:
+    if products and not sparse.issparse(x):
         peers["faiss"] = with_faiss
     # The search may hold one more copy of the rows, and its answer.
-    memory = 8 * x.size + 16 * k * len(queries) + 100e6
+    memory = 8 * x.size + 16 * k * asked + 100e6
     return Race(
         estimator(od.KNNClassifier(k)),
         peers,

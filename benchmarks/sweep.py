@@ -29,6 +29,9 @@ def predictors(kind, rows, columns, seed=0):
         "clustered": lambda: 10 * centres[rng.integers(50, size=rows)] + x / 10,
         "duplicated": lambda: x[rng.integers(rows // 50, size=rows)],
         "float32": lambda: x.astype(np.float32),
+        "float32, aliased": lambda: predictors(
+            "an aliased column", rows, columns, seed
+        ).astype(np.float32),
         "integer": lambda: np.round(3 * x).astype(np.int32),
         "Fortran order": lambda: np.asfortranarray(x),
         "strided": lambda: np.repeat(x, 2, axis=1)[:, ::2],
@@ -171,6 +174,11 @@ for _method, _kinds in {
             )
 for _method, _kind, *_shape in (
     ("Least squares", "powers", 200_000, 8, 2),
+    ("Least squares", "float32", 100_000, 300, 2),
+    ("Least squares", "float32, aliased", 1_000_000, 50, 2),
+    ("Least squares", "normal", 200, 1000, 2),
+    ("Least squares", "sparse", 100_000, 300, 2),
+    ("Logistic", "sparse", 100_000, 300, 2),
     ("Least squares", "sparse", 30_000, 1000, 2),
     ("Logistic", "sparse", 30_000, 1000, 2),
     ("Logistic", "normal", 5000, 1000, 2),
@@ -193,6 +201,10 @@ for _kind in (*_LAYOUTS[:6], "clustered", "duplicated"):
         )
 for _shape in (
     (1000, 5, 100, 5),
+    (1000, 16, 1, 1),
+    (400, 2, 3000, 4),
+    (20_000, 15, 2, 10),
+    (50_000, 20, 100, 10),
     (100_000, 2, 100_000, 1),
     (100_000, 8, 10_000, 10),
     (100_000, 32, 10, 10),
@@ -206,6 +218,12 @@ for _shape in (
         "",
         *_shape,
     )
+for _kind, *_shape in (
+    ("sparse", 20_000, 1000, 1000, 10),
+    ("clustered", 25_000, 40, 1500, 80),
+):
+    _name = "Neighbours, {:,} × {:,}, {:,} queries, k = {}, {}".format(*_shape, _kind)
+    add(_name, neighbours, _kind, *_shape)
 for _method in ("Least squares", "Logistic", "LDA", "Neighbours"):
     add(f"{_method}, digits", digits, _method)
 for _method in ("Logistic", "LDA", "QDA", "Neighbours"):

@@ -104,3 +104,11 @@ def test_a_nearly_aliased_column_is_kept():
     u, small, noise = np.random.default_rng(0).normal(size=(3, 20_000))
     model = od.LeastSquares().fit(np.c_[u, u + 1e-8 * small], small + noise)
     assert model.coef_[1] == pytest.approx(1e8, rel=0.03)
+
+
+def test_a_sparse_float32_sum_is_aliased():
+    rng = np.random.default_rng(0)
+    x = sparse.random_array((8000, 30), density=0.05, rng=rng, dtype=np.float32).tocsc()
+    x = sparse.hstack([x, x[:, [0]] + x[:, [1]]], format="csr")
+    with pytest.warns(od.OddsmithWarning, match='"x30" is aliased'):
+        od.LeastSquares().fit(x, rng.normal(size=8000))

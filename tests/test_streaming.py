@@ -17,7 +17,7 @@ from scale import FITS, HARD, PLANS, assert_close, everything_in, table
 import oddsmith as od
 from oddsmith.compute import ordered
 from oddsmith.present import progress
-from oddsmith.tables import batches, vocabulary
+from oddsmith.tables import batches, design, vocabulary
 from oddsmith.workflow import evaluation, folds
 
 pytestmark = pytest.mark.filterwarnings("ignore::oddsmith.OddsmithWarning")
@@ -399,3 +399,27 @@ def test_progress_on_a_terminal(files, streamed):
         terminal.isatty = lambda: True
         od.fit("y ~ z", files / "all.csv")
     assert "Pass 1: 6,000 rows" in terminal.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("formula", "in_place"),
+    [("y ~ .", True), ("y ~ a + c", True), ("y ~ c + a:b", False)],
+)
+def test_plain_numbers_are_fitted_where_they_are_kept(
+    formula, in_place, streamed, tmp_path
+):
+    values = np.random.default_rng(0).normal(size=(20_000, 4))
+    pl.DataFrame(values, ["a", "b", "c", "y"]).write_csv(path := tmp_path / "plain.csv")
+    expected, seen = od.fit(formula, path).to_dict(), []
+    with streamed(200_000) as patch:
+        view = design.DesignMatrix.in_place
+        patch.setattr(
+            design.DesignMatrix,
+            "in_place",
+            lambda own: seen.append(view(own)) or seen[-1],
+        )
+        assert_close(od.fit(formula, path).to_dict(), expected, 1e-9)
+    large = [x for x in seen if x.shape[0] > 2000]
+    assert {isinstance(x, np.ndarray) for x in large} == {in_place}
+    if in_place:  # and each still holds its piece, which is mapped from a file
+        assert np.isin(large[0][:, 0], values[:, 0]).all()

@@ -64,16 +64,17 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             check_is_fitted(self, "_fit")
 
     def _validated(self, X: Any, *, reset: bool) -> Matrix:
+        thin = type(X) in (sparse.csr_array, sparse.csr_matrix)
         plain = (
-            type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf"
+            (thin or type(X) is np.ndarray) and X.ndim == 2 and X.dtype.kind in "biuf"
         )
         # scikit-learn's validation takes longer than a small fit, and has nothing
         # to say about a plain array of the right width.
-        if plain and not hasattr(self, "feature_names_in_"):
+        if plain and X.size and not hasattr(self, "feature_names_in_"):
             if reset:
                 self.n_features_in_ = X.shape[1]
             if self.n_features_in_ == X.shape[1]:
-                return X  # type: ignore[no-any-return]
+                return _from_sparse(X) if thin else cast(Matrix, X)
         if resident := on_card(X):
             card.check(self, X, reset=reset)
         with as_input_errors():
@@ -150,7 +151,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         else:
             self.__dict__.pop("_kept_rows", None)
         y, classes = self._later_target(y) if part else self._target(y)
-        single = getattr(x, "dtype", None) == np.float32
+        single = getattr(X if isinstance(x, Mixed) else x, "dtype", None) == np.float32
         rows = Rows(
             x, y, weight, offset, FLOAT32_ROUNDING if single else DECIMAL_ROUNDING
         )
@@ -335,9 +336,11 @@ def as_input_errors() -> Iterator[None]:
 
 
 def _from_sparse(x: Any) -> Matrix:
-    """Dense, unless few enough cells are filled for entries to be faster."""
-    rows, columns = x.shape
-    return x.toarray() if x.nnz > 0.08 * rows * columns else Mixed.of_sparse(x)
+    """Dense, unless it is large and few enough cells are filled."""
+    cells = x.shape[0] * x.shape[1]
+    if x.nnz > 0.08 * cells or cells < 50_000:
+        return np.asarray(x.toarray())
+    return Mixed.of_sparse(x)
 
 
 class _Numbered(Sequence[str]):

@@ -13,6 +13,7 @@ import numpy as np
 from ..compute.blocks import Block, Rows, Source
 from ..compute.device import beside, namespace
 from ..compute.jit import NO_FLOATS, Floats
+from ..compute.mixed import Mixed
 from ..compute.pieces import Pieces, gathered
 from ..compute.products import Products
 from .ascent import Ascent, cholesky
@@ -188,8 +189,14 @@ def _judge(
 
 def _patience(likelihood: Likelihood) -> int:
     """How many gradients to spend between Hessians: about three Hessians' worth."""
-    rows, columns = likelihood.source.shape
+    source = likelihood.source
+    rows, columns = source.shape
     work = columns * len(likelihood.pairs)
     if rows * columns * work < 3e6:  # Python's overhead outweighs the Hessian
         return 0
+    if isinstance(source, Rows) and isinstance(source.x, Mixed):
+        cells, others = source.x.cells_per_row, likelihood.classes - 1
+        factoring = (others * columns) ** 3 / (100 * rows)
+        hessian = cells**2 / 2 * len(likelihood.pairs) + factoring
+        return min(30, int(3 * hessian / (2 * cells * others + 10)))
     return min(30, 6 + work // (6 + likelihood.classes))
