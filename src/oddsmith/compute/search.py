@@ -163,12 +163,13 @@ def _sift(
 ) -> tuple[Ints, _Sizes]:
     """Return the queries that the screen is too blunt for, and the usual sizes."""
     blunt, usual, half = [pending[:0]], sizes, pending.size / 2
+    size = max(256, 30_000_000 // screen.x.size)  # enough to hide Python's overhead
     while pending.size:
         usual = sizes if pending.size > half else usual
         needed, wanted = sizes
         nearest = functools.partial(screen.nearest, needed=needed)
         pending, sharp = _ask(
-            nearest, len(screen.x), queries, pending, wanted, settle, 256
+            nearest, len(screen.x), queries, pending, wanted, settle, size
         )
         blunt.append(pending[~sharp])
         pending, sizes = pending[sharp], (wanted, 4 * wanted)
