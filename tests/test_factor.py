@@ -89,7 +89,7 @@ def test_a_float32_column_that_is_only_nearly_a_sum_is_kept():
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_exact_products_have_29_digits(seed):
+def test_exact_products_have_thirty_digits(seed):
     rng = np.random.default_rng(seed)
     rows = int(rng.integers(1, 900))
     x = rng.standard_cauchy((rows, 3)) * [1e-40, 1, 1e30]
@@ -105,7 +105,7 @@ def test_exact_products_have_29_digits(seed):
     gram = (z.T * np.vectorize(Fraction)(weight)) @ z
     for i, j in zip(*np.tril_indices(4), strict=True):
         error = Fraction(high[i, j]) + Fraction(low[i, j]) - gram[i, j]
-        assert error**2 < Fraction(1, 10**58) * gram[i, i] * gram[j, j]
+        assert error**2 < Fraction(1, 10**60) * gram[i, i] * gram[j, j]
 
 
 @pytest.mark.parametrize("size", [225, 500])

@@ -1,9 +1,9 @@
 """Cross-products and their factorisation in twice the working precision.
 
 Forming X'X squares the condition number. Carrying each number as a pair
-high + low (Dekker 1971; Ogita, Rump and Oishi 2005) pays for that. The sums keep 29
-digits, so nine are left even of a column that is all but aliased, where QR would
-leave six. Unlike QR factors, the summaries still merge by addition.
+high + low (30 digits or more; Dekker 1971, Ogita, Rump and Oishi 2005) pays for
+that: the answer is that of the data as given, where QR would lose the condition
+number once. Unlike QR factors, the summaries still merge by addition.
 
 The second half of a pair also restores a cell that was typed as a short decimal,
 such as 0.1, which a double only approximates.
@@ -40,6 +40,7 @@ from .simd import (
     magnitude,
     multiply_add,
     rounded,
+    square_root,
     store,
     total,
     where,
@@ -47,7 +48,7 @@ from .simd import (
 
 Pair = tuple[Any, Any]  # high and low parts: floats, vectors or arrays
 
-_PRECISION = 2.0**-96  # of the products, against their columns' lengths
+_PRECISION = 2.0**-100  # of the products, against their columns' lengths
 _PAST_EXACT_TENS = 5e22  # a double holds no higher power of ten exactly
 # A computed double is as near to a decimal of 12 digits about once in 10,000 times.
 _SHORT = 1e12
@@ -68,7 +69,10 @@ def exact_products(block: Block, shift: Floats, *, with_target: bool) -> Pair:
     size = 1 + shift.size
     high, low = np.zeros((size, size)), np.zeros((size, size))
     y = block.y if with_target else NO_FLOATS
-    panel, lengths = new_panel(2 * size + 3, depth_for(len(block.y))), np.empty(size)
+    panel, lengths = (
+        new_panel(2 * size + 3, depth_for(len(block.y))),
+        np.empty((size, HELD)),
+    )
     _add_products(block.x, y, block.weight, NO_INDEX, shift, panel, lengths, high, low)
     return high, low
 
@@ -110,9 +114,8 @@ def add(a: Pair, b: Pair) -> Pair:
 @helper
 def _multiply(a: Pair, b: Pair) -> Pair:
     high = a[0] * b[0]
-    return high, fused_multiply_add(a[0], b[0], 0.0 - high) + (
-        a[0] * b[1] + a[1] * b[0]
-    )
+    lost = fused_multiply_add(a[0], b[0], 0.0 - high)
+    return high, lost + (a[0] * b[1] + a[1] * b[0])
 
 
 @helper
@@ -148,12 +151,20 @@ def _lost_in_storing(x: Vector) -> Vector:
 
 
 @helper
-def _length(panel: Out2, row: int, weights: int, width: int) -> float:
+def _lengths(panel: Out2, row: int, weights: int, width: int) -> Vector:
+    """The weighted length of each lane's share of a row."""
     squares = fill_held(0.0)
     for t in range(0, width, HELD):
         value = load_held(panel, (row, t))
         squares = multiply_add(value * load_held(panel, (weights, t)), value, squares)
-    return math.sqrt(total(squares))
+    return square_root(squares)
+
+
+@helper
+def _total(lanes: Vector, bound: float) -> Pair:
+    """Of lanes whose sizes add up to at most a third of `bound`."""
+    coarse = (lanes + bound) - bound  # multiples of one unit, which add exactly
+    return total(coarse), total(lanes - coarse)
 
 
 @kernel
@@ -164,7 +175,7 @@ def _add_products(
     order: Index1,
     shift: In1,
     panel: Out2,
-    lengths: Out1,
+    lengths: Out2,
     high: Out2,
     low: Out2,
 ) -> None:
@@ -175,13 +186,13 @@ def _add_products(
         count = min(DEPTH, x.shape[0] - start)
         pack(x, order, start, count, shift, panel)
         finish_panel(
-            x.shape[1], y, weight[:0], order, start, count, shift, panel, lengths[:0]
+            x.shape[1], y, weight[:0], order, start, count, shift, panel, lengths[0, :0]
         )
         width = count + -count % HELD
         for t in range(count):
             panel[weights, t] = weight[np.uint64(start + t)] if weight.size else 1.0
         for j in range(size):
-            lengths[j] = _length(panel, j, weights, width)
+            store(lengths, (j, 0), _lengths(panel, j, weights, width))
             for t in range(0, width, HELD):
                 store(panel, (size + j, t), _lost_in_storing(load_held(panel, (j, t))))
         for i in range(size):
@@ -193,10 +204,11 @@ def _add_products(
                 store(panel, (heavy + 1, t), weighted[1])
             for j in range(i + 1):
                 row_j = j - 1 if j else ones
-                # No partial sum is a quarter of this, so the running sum stays near
+                # No partial sum passes a third of this, so the running sum stays near
                 # it, and what each step adds is known exactly (Sterbenz's lemma).
-                offset = math.ldexp(4.0, math.frexp(lengths[row_i] * lengths[row_j])[1])
-                sums, errors = fill_held(offset), fill_held(0.0)
+                offset = load_held(lengths, (row_i, 0)) * load_held(lengths, (row_j, 0))
+                sums = offset = 3.01 * offset
+                errors = fill_held(0.0)
                 for t in range(0, width, HELD):
                     a, b = load_held(panel, (heavy, t)), load_held(panel, (row_j, t))
                     after = fused_multiply_add(a, b, sums)
@@ -204,8 +216,7 @@ def _add_products(
                     lost = multiply_add(a, load_held(panel, (size + row_j, t)), lost)
                     lost = multiply_add(b, load_held(panel, (heavy + 1, t)), lost)
                     sums, errors = after, errors + lost
-                # These differences are multiples of one unit, so they add exactly too.
-                part = total(sums - offset), total(errors)
+                part = add(_total(sums - offset, total(offset)), (total(errors), 0.0))
                 high[i, j], low[i, j] = add((high[i, j], low[i, j]), part)
 
 

@@ -53,7 +53,6 @@ class _Plan:
 
     @functools.cached_property
     def spare(self) -> float:
-        """How many times k candidates 8 bits would need, or 0 if they are no use."""
         return _coarse_spare(self.sample, self.rows, self.coarse_unit)
 
 
@@ -213,11 +212,7 @@ def _ask(
     size = min(
         size or 1,
         max(1, 65536 // count),
-        max(
-            32,
-            pending.size // 8,
-            500_000 // rows,
-        ),
+        max(32, pending.size // 8, 500_000 // rows),
     )
     numbers, sharp = zip(
         *threads.each(ask, threads.spans(pending.size, size)), strict=True
@@ -257,7 +252,9 @@ def _dimensions(sample: Floats, rows: int) -> int:
 
 
 def _coarse_spare(sample: Floats, rows: int, unit: float) -> float:
-    """Where the rows within r number about r^d, a horizon short by a share s needs
+    """How many times k candidates 8 bits would need, or 0 if they are no use.
+
+    Where the rows within r number about r^d, a horizon short by a share s needs
     (1 + s)^d times as many. d and r are estimated from the sample's own neighbours.
     """
     size, columns = sample.shape
@@ -266,9 +263,8 @@ def _coarse_spare(sample: Floats, rows: int, unit: float) -> float:
     near, far = np.sqrt(np.maximum(np.median(squares[:, [1, 8]], axis=0), 0))
     if not 0 < near < far:
         return 0.0
-    dimension = np.log(11) / np.log(
-        far / near
-    )  # the medians of the 1st and 8th hold 0.69 and 7.7
+    # The medians of the 1st and 8th hold 0.69 and 7.7 rows.
+    dimension = np.log(11) / np.log(far / near)
     radius = near * (15 * size / rows) ** (1 / dimension)
     move = 2.3 * (columns / 12) ** 0.5 / unit
     spare = 1.4 * np.exp(min(1.3 * dimension * move / radius, 9))

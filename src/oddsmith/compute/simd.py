@@ -263,16 +263,14 @@ def as_integer(_: Any, value: Any) -> Any:
     )
 
 
-@typed_intrinsic
-def magnitude(_: Any, vector: Any) -> Any:
-    """The absolute value of each lane."""
-    return lower(vector, (vector,), lambda e, v: e.call("fabs", v))
+def _by_lane(name: str) -> Any:
+    def apply(_: Any, vector: Any) -> Any:
+        return lower(vector, (vector,), lambda e, v: e.call(name, v))
+
+    return typed_intrinsic(apply)
 
 
-@typed_intrinsic
-def rounded(_: Any, vector: Any) -> Any:
-    """The nearest whole number to each lane."""
-    return lower(vector, (vector,), lambda e, v: e.call("rint", v))
+magnitude, rounded, square_root = map(_by_lane, ("fabs", "rint", "sqrt"))
 
 
 @typed_intrinsic
