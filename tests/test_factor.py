@@ -118,3 +118,19 @@ def test_a_wide_inverse_is_lapacks_on_any_threads(size):
             found.append(triangular.inverse(upper))
     np.testing.assert_array_equal(*found)
     np.testing.assert_allclose(found[0], np.linalg.inv(upper), atol=1e-12)
+
+
+@pytest.mark.parametrize("columns", [2, 3])
+@pytest.mark.parametrize("weight", [1e295, 1e300, 1e304, 1e306])
+def test_huge_weights_give_the_same_answer_or_are_refused(weight, columns):
+    x = np.random.default_rng(0).normal(size=(50, 4))
+    x[:, 1] = x[:, 0] + 1e-8 * x[:, 1]
+    x, y = x[:, :columns], x[:, 3]
+    expected = od.LeastSquares().fit(x, y)
+    try:
+        found = od.LeastSquares().fit(x, y, np.full(50, weight))
+    except od.InputError as error:
+        assert "too large to compute with" in str(error)
+    else:
+        np.testing.assert_allclose(found.coef_, expected.coef_, rtol=1e-10)
+        np.testing.assert_allclose(found.std_error_, expected.std_error_, rtol=1e-10)

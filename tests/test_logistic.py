@@ -304,3 +304,27 @@ def test_a_ridge_on_more_columns_than_rows_is_at_its_peak(classes, intercept):
     x[3, 7] = np.inf
     with pytest.raises(od.InputError, match='"x7" holds infinity'):
         model.fit(x, y)
+
+
+@pytest.mark.parametrize("rows", [500, 200_000])
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.filterwarnings("ignore:Separation")
+def test_far_rows_do_not_strand_firths_estimate_on_a_low_peak(seed, rows):
+    x, slopes = (
+        np.random.default_rng(seed).standard_cauchy((rows, 4)),
+        np.r_[2, -2, 1, -1],
+    )
+    y = x @ slopes > 0
+    model = od.Logistic().fit(x, y)
+    np.testing.assert_allclose(model.coef_[0] / model.coef_[0, 2], slopes, rtol=0.1)
+    np.testing.assert_array_equal(od.Logistic(firth=True).fit(x, y).coef_, model.coef_)
+
+
+def test_a_wide_ridge_minds_extreme_columns():
+    x, y = np.random.default_rng(0).normal(size=(10, 30)), np.arange(10) % 2
+    with pytest.raises(od.InputError, match=r'"x0", "x1".* too little to square'):
+        od.Logistic(ridge=1).fit(x * 1e-160, y)
+    x[:, 0] *= 1e45
+    model = od.Logistic(ridge=1).fit(x, y)
+    gradient = (y - model.predict_proba(x)[:, 1]) @ x[:, 1:]
+    np.testing.assert_allclose(gradient, model.coef_[0, 1:], atol=1e-10)

@@ -269,7 +269,7 @@ def _eliminate(
         for i in range(j + 1):
             rounding += abs(unit[j, i]) * noise[i]
             size += abs(unit[j, i]) * math.sqrt(high[i, i])
-        if left[0] > _PRECISION * size * size:  # or else no digit of it is known
+        if left[0] / size > _PRECISION * size:  # or else no digit of it is known
             residual[j], residual_low[j] = left
         if math.sqrt(residual[j]) <= max(rounding, least[j - 1] if j else 0.0):
             kept[j] = 0.0

@@ -108,6 +108,10 @@ def refuse_non_finite(source: Source, names: Names) -> NoReturn:
                 f"{remedy}"
             )
         start += rows
+    refuse_overflow()
+
+
+def refuse_overflow() -> NoReturn:
     raise InputError(
         "The numbers are too large to compute with: their squares overflow. "
         "Rescale the target, the weights or the largest columns."

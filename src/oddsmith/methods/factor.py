@@ -6,6 +6,7 @@ gives way to a second pass, to one around plainly aliased columns, or else to th
 route. All but the last return None for a table that they cannot do justice.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +18,7 @@ from ..compute.device import to_host
 from ..compute.jit import Bools, Floats
 from ..compute.scores import linear_scores
 from ..errors import listed
-from .base import Names
+from .base import Names, refuse_overflow
 from .moments import response
 
 MOST_INFLATION = 1e6  # leaves ten digits
@@ -173,17 +174,14 @@ def factor_around_aliases(
     factor.unit[:, suspect] -= regressors @ effects
     factor.upper[:, suspect] = 0
     factor.upper[np.ix_(np.flatnonzero(factor.kept[:columns]), suspect)] = effects
+    # Each residual, over the length up to which the exact route would call it none.
     unit = factor.unit[:columns, suspect]
     _, spread, length = (v[: columns - 1] for v in exact.extents(gram, shift))
     noise = np.abs(unit[1:].T) @ (length * source.rounding)
     probes = (unit / np.maximum(noise, _ALIASED * spread[suspect[1:columns]])).T
     if len(probes) > _MOST_PROBES:
         # If a few random mixtures of the residuals vanish, so does each of them.
-        probes = (
-            10**0.5
-            * np.random.default_rng(0).standard_normal((3, len(probes)))
-            @ probes
-        )
+        probes = np.random.default_rng(0).normal(0, 3.2, (3, len(probes))) @ probes
     probes = np.ascontiguousarray(probes)
 
     def squares(block: Block) -> Floats:
@@ -227,6 +225,8 @@ def factor_exactly(
         products = exact.add(products, (penalty, 0.0))
     kept = eligible.astype(float)
     unit, residual, upper = exact.eliminate(products, noise, _ALIASED * spread, kept)
+    if not math.isfinite(unit.sum()):
+        refuse_overflow()
     return Factor(shift, kept > 0, unit, residual, upper, fast=False)
 
 

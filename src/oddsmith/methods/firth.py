@@ -11,11 +11,16 @@ from ..compute.blocks import Block, Mapped
 from ..compute.jit import Floats
 from ..compute.likelihood import log_likelihood
 from ..compute.scores import squared_lengths
+from . import moments
 from .ascent import Ascent, Point, cholesky, inverse_root
 from .likelihood import Likelihood, in_doubt
 from .newton import Outcome
 
 _MOST_STEPS = 1000
+_MOST_HALVINGS = 40
+_GENTLE = 10  # squared standard errors from a peak, for each coefficient
+_FAR = 7  # standard deviations, which no normal column reaches
+_CHEAP = 2e6  # products in a Hessian
 _NEGLIGIBLE = 1e-60  # a probability at which a row has no leverage left
 _LEAP = 5.0  # in log odds
 _CACHED_CELLS = 1 << 15  # a shifted copy of so many never leaves the cache
@@ -23,14 +28,58 @@ _RENEWAL = 10  # steps between curvatures
 
 
 def climb_firth(
-    likelihood: Likelihood, theta: Floats, unit: float, strength: float
+    likelihood: Likelihood, null: Floats, plain: Floats, unit: float, strength: float
 ) -> Outcome:
-    """`unit` is a row's mean weight, the scale of the log-likelihood."""
-    top, steps, converged = summit(likelihood, theta, unit, strength)
+    """`null` has no slopes, and `plain` is where the climb without a penalty ended.
+
+    `unit` is a row's mean weight, the scale of the log-likelihood.
+
+    Far rows and rare levels make several peaks, and the climb from `null` can stop at
+    a very low one. So a second starts on the way to `plain`, and the higher peak wins.
+    A large table is spared that one if it starts on a steep slope, where it has
+    stranded a rare level, and else the first if no row is far.
+    """
+    ray, height = _highest_between(likelihood, null, plain, strength)
+    large, gentle = likelihood.work > _CHEAP, True
+    if large:
+        there = Ascent(lambda at, both: penalised(likelihood, at, strength, both), ray)
+        gentle = there.decrement < _GENTLE * unit * ray.size
+    if large and gentle and not _has_far_rows(likelihood):
+        top, steps, converged = summit(likelihood, ray, unit, strength)
+        second = None if converged else null
+    else:
+        top, steps, converged = summit(likelihood, null, unit, strength)
+        second = ray if gentle or height > top.value or not converged else None
+    if second is not None:
+        other = summit(likelihood, second, unit, strength)
+        if other[2] and not (converged and top.value > other[0].value - 1e-9 * unit):
+            top, steps, converged = other
     # The errors come from H alone. Its step is not Firth's, so none is left to take.
     last = Ascent(likelihood, top.theta)
     last.stretch(0.0)
     return Outcome(last, steps, converged)
+
+
+def _has_far_rows(likelihood: Likelihood) -> bool:
+    products = moments.summarise(
+        likelihood.source, likelihood.shift, reach=True
+    ).products
+    squares = products.grams()[0].diagonal()
+    return bool((products.reach**2 > _FAR**2 * squares[1:] / squares[0]).any())
+
+
+def _highest_between(
+    likelihood: Likelihood, null: Floats, plain: Floats, strength: float
+) -> tuple[Floats, float]:
+    """Halve the way from `null` to `plain`, until that has twice failed to gain."""
+    best, height, falls = null, -np.inf, 0
+    for halvings in range(_MOST_HALVINGS):
+        theta = null + (plain - null) / 2**halvings
+        if (value := _height(likelihood, theta, strength)[0].value) > height:
+            best, height, falls = theta, value, 0
+        elif (falls := falls + (height > -np.inf)) == 2:
+            break
+    return best, height
 
 
 def summit(
@@ -68,9 +117,7 @@ def summit(
         # no information left, so no term of a score may grow by much more than half.
         theta, reach = start + moved(ascent.point.theta), likelihood.reach
         room = max(_LEAP, np.abs(theta * reach).max() / 2)
-        # Large scores lie on exponential tails, where a parabola's top falls short.
-        wanted = 2 if room > _LEAP and decrement > theta.size else 1
-        ascent.stretch(min(wanted, room / np.abs(moved(ascent.step) * reach).max()))
+        ascent.stretch(min(1, room / np.abs(moved(ascent.step) * reach).max()))
         if not ascent.advance(curvature=steps < 4 or steps % _RENEWAL == 0):
             converged = decrement < 1e-8
             break
@@ -90,13 +137,9 @@ def penalised(
     The bound is H with each row's leverage added to its weight. H itself is next to
     nothing along a separating direction, where its steps would overshoot by far.
     """
-    point = likelihood(theta, True)
-    assert point.curvature is not None
-    root, inflation = inverse_root(point.curvature)
-    if not theta.size:
+    point, root = _height(likelihood, theta, strength)
+    if not (theta.size and point.value > -np.inf):
         return point
-    if not inflation < 1e15:
-        return point._replace(value=-np.inf)
     source, shift = likelihood.source, likelihood.shift
     beta, whiteners = likelihood.beta(theta), _contrast_whiteners(likelihood, root)
 
@@ -117,15 +160,27 @@ def penalised(
         added = strength * _shares(block, p, shift, whiteners).sum(axis=0) / 2
         return block._replace(weight=block.weights() * (1 + added))
 
-    value = point.value - strength * float(np.log(root.diagonal()).sum())
     pull = source.reduce(likelihood.shared(summarise, threads.add), threads.add)
     gradient = point.gradient + strength * likelihood.theta(pull)
-    noise = strength * theta.size * min(1e-15 * inflation, 1e-4)  # of the determinant
     if not curvature:
-        return Point(theta, value, gradient, noise=noise)
+        return point._replace(gradient=gradient, curvature=None)
     heavy = Mapped(source, heavier, source.shape[1])
     bound = Likelihood(heavy, likelihood.classes, shift, likelihood.kept)
-    return Point(theta, value, gradient, bound(theta, True).curvature, noise)
+    return point._replace(gradient=gradient, curvature=bound(theta, True).curvature)
+
+
+def _height(
+    likelihood: Likelihood, theta: Floats, strength: float
+) -> tuple[Point, Floats]:
+    """The likelihood's point with the penalised value, and the root of H's inverse."""
+    point = likelihood(theta, True)
+    assert point.curvature is not None
+    root, inflation = inverse_root(point.curvature)
+    if not inflation < 1e15:
+        return point._replace(value=-np.inf), root
+    value = point.value - strength * float(np.log(root.diagonal()).sum())
+    noise = strength * theta.size * min(1e-15 * inflation, 1e-4)  # of the determinant
+    return point._replace(value=value, noise=noise), root
 
 
 def _shares(block: Block, p: Floats, shift: Floats, whiteners: list[Floats]) -> Floats:

@@ -41,6 +41,8 @@ class Likelihood:
         self.kept, self.penalty = kept, penalty
         self.pairs = list(itertools.combinations(range(classes), 2))
         self.reach = NO_FLOATS  # each θ's largest |z|, known after the first Hessian
+        rows, columns = source.shape
+        self.work = rows * columns**2 * len(self.pairs)  # the products in a Hessian
         self._all = bool(kept.all())
 
     def beta(self, theta: Floats) -> Floats:
@@ -75,8 +77,7 @@ class Likelihood:
     ) -> Callable[[Block], S]:
         """With many pairs of classes, even one block is worth sharing among threads."""
         rows, columns = self.source.shape
-        work = rows * columns**2 * len(self.pairs)
-        if work < 2e7 or rows < 1000 or rows * columns > BLOCK_CELLS:
+        if self.work < 2e7 or rows < 1000 or rows * columns > BLOCK_CELLS:
             return summarise
         if reaches_card(self.source):  # other threads are on other cards and streams
             return summarise

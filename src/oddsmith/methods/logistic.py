@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import qr
 
 from ..compute.blocks import Block, Mapped, Matrix, Rows, Source, with_columns
 from ..compute.jit import Floats
@@ -34,6 +33,7 @@ from .newton import (
     stratified_sample,
     warm_start,
 )
+from .row_space import row_space
 from .separation import Separation, apparent, simplest
 
 MOST_COEFFICIENTS = 10_000  # their Hessian takes 800 MB
@@ -87,55 +87,49 @@ def fit_logistic(
     """
     classes, columns = len(names.classes), source.shape[1]
     _check_options(classes, columns, ridge, firth)
-    if ridge and isinstance(source, Rows) and 2 * source.shape[0] < columns:
-        return _in_row_space(source, names, intercept, ridge, frequency)
+    if ridge and (fewer := row_space(source, intercept=intercept)):
+        fit = fit_logistic(
+            fewer.rows, names, intercept=intercept, ridge=ridge, frequency=frequency
+        )
+        return replace(fit, linear=fewer.widened(fit.linear))
     rows, counts = class_weights(source, classes)
     unit = float(counts.sum() / rows.sum())
-    sample = None if firth else stratified_sample(source, rows)
+    sample = stratified_sample(source, rows)
     space, moments, factor = _coordinates(source, sample, names, intercept, ridge)
-    reach, notes = (
-        moments.products.reach,
-        aliased_notes(factor, names) if factor else (),
-    )
+    notes = aliased_notes(factor, names) if factor else ()
     null = np.zeros((classes - 1, 1 + columns))
     null[:, 0] = np.log(counts[1:] / counts[0]) * intercept
     if (offsets := source.compact.peek(15).offset).size:
         null[:, 0] -= np.median(offsets) * intercept
 
-    outcome, separated = None, None
-    if not firth:
-        full, theta = space.likelihood, space.theta(null, space.shift)
-        shares = counts / counts.sum() if intercept else np.full(classes, 1 / classes)
-        guess, products = Guess(theta, null=True), moments.products
-        if start and not space.whitening and np.array_equal(start.kept, space.kept):
-            guess = resume(full, start.about(space.shift), products.reach)
-        elif sample is not None and not space.whitening:
-            guess = sample.map(
-                lambda own: warm_start(full, own, theta, shares, products)
-            ).first()
-        elif not (space.whitening or offsets.size):
-            guess = from_null(full, theta, shares, products, factor)
-        outcome = maximise(space.likelihood, guess, unit)
-        if not np.abs(outcome.ascent.point.gradient).max(initial=0) < LARGEST:
-            refuse_non_finite(source, names)
-        if not (ridge or outcome.separated or _root(outcome, 1e9) is not None):
-            better, again = _again_whitened(source, space, outcome, unit)
-            if (
-                outcome.tail is None
-                or again.separated
-                or _root(again, 1e13) is not None
-            ):
-                space, outcome = better, again
-            else:
-                outcome = outcome._replace(
-                    separated=apparent(space.likelihood, outcome.tail)
-                )
-        if separated := outcome.separated:
-            notes += (_separation_note(space, separated, reach, names),)
-    if outcome is None or separated:
+    full, theta = space.likelihood, space.theta(null, space.shift)
+    shares = counts / counts.sum() if intercept else np.full(classes, 1 / classes)
+    guess, products = Guess(theta, null=True), moments.products
+    if start and not space.whitening and np.array_equal(start.kept, space.kept):
+        guess = resume(full, start.about(space.shift), products.reach)
+    elif sample is not None and not space.whitening:
+        guess = sample.map(
+            lambda own: warm_start(full, own, theta, shares, products)
+        ).first()
+    elif not (space.whitening or offsets.size):
+        guess = from_null(full, theta, shares, products, factor)
+    outcome = maximise(full, guess, unit)
+    if not np.abs(outcome.ascent.point.gradient).max(initial=0) < LARGEST:
+        refuse_non_finite(source, names)
+    if not (ridge or outcome.separated or _root(outcome, 1e9) is not None):
+        better, again = _again_whitened(source, space, outcome, unit)
+        if outcome.tail is None or again.separated or _root(again, 1e13) is not None:
+            space, outcome = better, again
+        else:
+            outcome = outcome._replace(separated=apparent(full, outcome.tail))
+    # Whoever asked for Firth's estimate needs no warning that they are getting it.
+    if separated := None if firth else outcome.separated:
+        notes += (_separation_note(space, separated, products.reach, names),)
+    if firth := firth or separated is not None:
         outcome = climb_firth(
             space.likelihood,
             space.theta(null, space.shift),
+            outcome.ascent.point.theta,
             unit,
             1 if frequency else unit,
         )
@@ -151,7 +145,6 @@ def fit_logistic(
         )
     beta = space.beta(point.theta + outcome.ascent.step)
     linear = Linear(space.shift, space.kept, beta, space.beta(root))
-    firth = firth or separated is not None
     return LogisticFit(
         linear,
         counts,
@@ -184,33 +177,6 @@ def _check_options(classes: int, columns: int, ridge: float, firth: bool) -> Non
             f"{counted(columns, 'column')} has {count:,} coefficients, and the limit "
             f"is {MOST_COEFFICIENTS:,}. Use LDA, or fewer columns or classes."
         )
-
-
-def _in_row_space(
-    source: Rows, names: Names, intercept: bool, ridge: float, frequency: bool
-) -> LogisticFit:
-    """Ridge slopes are a combination of the rows, and a rotation keeps their length."""
-    columns, block = source.shape[1], source.take(slice(None))
-    if not np.abs(block.x).max() < LARGEST:
-        refuse_non_finite(source, names)
-    shift = rough_centre(source) if intercept else np.zeros(columns)
-    z = block.x - shift
-    # With the largest first, columns in small units keep their digits.
-    order = np.argsort(-np.abs(z).max(axis=0), kind="stable")
-    basis, turned = qr(z[:, order].T, mode="economic", check_finite=False)
-    turned[np.abs(turned) < 1e-40 * np.abs(turned).max()] = 0  # left by repeated rows
-    fit = fit_logistic(
-        Rows(turned.T, *block[1:]),
-        Names(["a combination of the columns"] * len(turned), names.classes),
-        intercept=intercept,
-        ridge=ridge,
-        frequency=frequency,
-    )
-    own = fit.linear.about_zero(fit.linear.beta)
-    beta = np.empty((len(own), 1 + columns))
-    beta[:, 0], beta[:, 1 + order] = own[:, 0], own[:, 1:] @ basis.T
-    kept = eligible_columns(columns, intercept=intercept)
-    return replace(fit, linear=Linear(shift, kept, beta, np.empty((*beta.shape, 0))))
 
 
 def _coordinates(

@@ -90,7 +90,7 @@ def checked_grams(moments: Moments, source: Source, names: Names) -> Floats:
     grams = moments.products.grams()
     squares = grams.diagonal(axis1=1, axis2=2)  # no other entry is larger
     ordered = np.sort(squares, axis=None)  # NaN comes last
-    if not ordered[-1] < 1e307:  # the exact route needs some room above it
+    if not ordered[-1] < np.inf:
         refuse_non_finite(source, names)
     if ordered[0] > SMALLEST**2:
         return grams

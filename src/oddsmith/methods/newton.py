@@ -191,12 +191,11 @@ def _patience(likelihood: Likelihood) -> int:
     """How many gradients to spend between Hessians: about three Hessians' worth."""
     source = likelihood.source
     rows, columns = source.shape
-    work = columns * len(likelihood.pairs)
-    if rows * columns * work < 3e6:  # Python's overhead outweighs the Hessian
+    if likelihood.work < 3e6:  # Python's overhead outweighs the Hessian
         return 0
     if isinstance(source, Rows) and isinstance(source.x, Mixed):
         cells, others = source.x.cells_per_row, likelihood.classes - 1
         factoring = (others * columns) ** 3 / (100 * rows)
         hessian = cells**2 / 2 * len(likelihood.pairs) + factoring
         return min(30, int(3 * hessian / (2 * cells * others + 10)))
-    return min(30, 6 + work // (6 + likelihood.classes))
+    return min(30, 6 + columns * len(likelihood.pairs) // (6 + likelihood.classes))

@@ -202,7 +202,8 @@ class DesignMatrix:
     def in_place(self) -> "Floats | DesignMatrix":
         """A read-only view, if the columns are plain numbers evenly spaced in memory.
 
-        Those of a kept piece are, which spares each pass over it a copy.
+        Those of a kept piece are, which spares each pass over it a copy. Others may
+        be by chance, so only the view's own cells may be read.
         """
         terms = [term.factors for term in self.design.terms]
         columns = [self.values[factors[0]] for factors in terms if len(factors) == 1]

@@ -5,6 +5,7 @@ design are then learned as usual, from witnesses: a few rows that between them h
 every class and level.
 """
 
+import functools
 import threading
 from collections import Counter
 from collections.abc import Sequence
@@ -99,8 +100,7 @@ def prepare_by_size(
 
 
 def _of_pieces(recipe: Recipe, tables: Pieces[Table]) -> Training:
-    # The first kernel takes a quarter of a second to load, which the reading can hide.
-    threading.Thread(target=coarse_medians, args=(np.zeros((1, 1)), NO_FLOATS)).start()
+    _load_first_kernel()
     like = tables.map(_bare).first()
     outline = recipe.outline(like)
     pieces, notes, single = _parsed(tables, outline, like)
@@ -151,6 +151,12 @@ def _of_pieces(recipe: Recipe, tables: Pieces[Table]) -> Training:
         None,
         (*notes, *dropped, *target_notes),
     )
+
+
+@functools.cache
+def _load_first_kernel() -> None:
+    """That takes a quarter of a second, which the reading can hide."""
+    threading.Thread(target=coarse_medians, args=(np.zeros((1, 1)), NO_FLOATS)).start()
 
 
 def _bare(table: Table) -> Table:
