@@ -193,11 +193,12 @@ def _add_products(
             panel[weights, t] = weight[np.uint64(start + t)] if weight.size else 1.0
         for j in range(size):
             store(lengths, (j, 0), _lengths(panel, j, weights, width))
-            for t in range(0, width, HELD):
+            for t in range(0, width if j < ones else 0, HELD):
                 store(panel, (size + j, t), _lost_in_storing(load_held(panel, (j, t))))
         for i in range(size):
             row_i = i - 1 if i else ones  # the ones come first in G, last in the panel
-            for t in range(0, width, HELD):
+            own, own_low = (heavy, heavy + 1) if weight.size else (row_i, size + row_i)
+            for t in range(0, width if weight.size else 0, HELD):
                 z = load_held(panel, (row_i, t)), load_held(panel, (size + row_i, t))
                 weighted = _multiply(z, (load_held(panel, (weights, t)), 0.0))
                 store(panel, (heavy, t), weighted[0])
@@ -210,11 +211,11 @@ def _add_products(
                 sums = offset = 3.01 * offset
                 errors = fill_held(0.0)
                 for t in range(0, width, HELD):
-                    a, b = load_held(panel, (heavy, t)), load_held(panel, (row_j, t))
+                    a, b = load_held(panel, (own, t)), load_held(panel, (row_j, t))
                     after = fused_multiply_add(a, b, sums)
                     lost = fused_multiply_add(a, b, sums - after)
                     lost = multiply_add(a, load_held(panel, (size + row_j, t)), lost)
-                    lost = multiply_add(b, load_held(panel, (heavy + 1, t)), lost)
+                    lost = multiply_add(b, load_held(panel, (own_low, t)), lost)
                     sums, errors = after, errors + lost
                 part = add(_total(sums - offset, total(offset)), (total(errors), 0.0))
                 high[i, j], low[i, j] = add((high[i, j], low[i, j]), part)
