@@ -72,6 +72,14 @@ def least_squares(x, y, weight=None, feed=None):
         squares = np.average((y - _scores(x, beta)[:, 0]) ** 2, weights=weight)
         return max(squares, 1e-20 * y.var())  # an exact fit leaves only rounding
 
+    def check(ours, theirs):
+        kept = np.isfinite(ours).ravel()
+        if x.dtype == np.float32 and not kept.all():
+            # A peer that keeps an aliased column gains by fitting its rounding.
+            theirs = np.zeros(kept.size)
+            theirs[kept] = np.linalg.lstsq(ones()[:, kept], y)[0]
+        no_worse(loss(ours), loss(theirs))
+
     peers = {name: fit(lib.LinearRegression()) for name, (lib, _) in LIBRARIES.items()}
     peers["glum"] = fit(glum.GeneralizedLinearRegressor(alpha=0))
     peers["statsmodels"] = lambda: (
@@ -83,7 +91,7 @@ def least_squares(x, y, weight=None, feed=None):
     return Race(
         fit(od.LeastSquares()),
         peers,
-        lambda a, b: no_worse(loss(a), loss(b)),
+        check,
         8 * rows * columns,
         rows * columns**2,
         fit_memory(x),

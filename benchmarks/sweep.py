@@ -213,7 +213,9 @@ for _shape in (
     (50_000, 3, 5000, 200),
 ):
     add(
-        "Neighbours, {:,} × {}, {:,} queries, k = {}".format(*_shape),
+        "Neighbours, {:,} × {}, {:,} queries, k = {}".format(*_shape).replace(
+            " 1 queries", " 1 query"
+        ),
         neighbours,
         "",
         *_shape,
