@@ -75,7 +75,9 @@ def least_squares(x, y, weight=None, feed=None):
     def check(ours, theirs):
         kept = np.isfinite(ours).ravel()
         if x.dtype == np.float32 and not kept.all():
-            # A peer that keeps an aliased column gains by fitting its rounding.
+            # A peer that keeps an aliased column gains by fitting its rounding, but
+            # by no more than any column of noise would.
+            assert loss(ours) <= loss(theirs) * (1 + 20 * (~kept).sum() / len(y))
             theirs = np.zeros(kept.size)
             theirs[kept] = np.linalg.lstsq(ones()[:, kept], y)[0]
         no_worse(loss(ours), loss(theirs))

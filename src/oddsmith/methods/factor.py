@@ -215,7 +215,7 @@ def factor_exactly(
     with_target = shift.size > columns
 
     def of_block(block: Block) -> exact.Pair:
-        if with_target and block.offset.size:
+        if with_target:
             block = block._replace(y=response(block))
         return exact.exact_products(block, shift, with_target=with_target)
 

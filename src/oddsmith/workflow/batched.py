@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from ..compute import memory
 from ..compute.blocks import Matrix, Rows, Source
 from ..compute.jit import NO_FLOATS, Floats, Ints
-from ..compute.pieces import Pieced, Pieces, Resident, class_totals, each, summed
+from ..compute.pieces import Pieced, Pieces, Resident, class_totals, each
 from ..decisions import rule
 from ..decisions.prior import reweighted
 from ..tables.columns import Labels, Values
@@ -110,7 +110,7 @@ class Batches(Cases):
 
         weight, cost = totals_of(self)[1], self.sample.cost
         if cost.shape[2] > 1:
-            cost = (summed(self.pieces, costs) / weight).T[..., None]
+            cost = (np.sum(self.each(costs), axis=0) / weight).T[..., None]
         return Cases({}, classes, np.arange(classes), weight, NO_FLOATS, cost)
 
     def take(self, rows: Ints) -> Cases:
