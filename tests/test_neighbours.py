@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import oddsmith as od
-from oddsmith.compute import blocks, grid, screen, search, simd
+from oddsmith.compute import blocks, cells, grid, screen, search, simd
 
 
 def points(kind, rows, columns, rng):
@@ -215,6 +215,41 @@ def test_the_8_bit_screen_is_exact_even_where_it_is_no_use(kind, monkeypatch):
     queries[:3] *= 1000
     found = od.KNNRegressor().fit(x, x[:, 0]).kneighbors(queries)[0]
     np.testing.assert_allclose(found, np.sort(cdist(queries, x))[:, :5], rtol=1e-13)
+
+
+def always_in_cells(self, plan, count):
+    self._cells = cells.Cells(
+        cells.Projected(self.x, plan.centre, self.scale, plan.axes)
+    )
+
+
+@pytest.mark.parametrize("columns", [8, 21])
+@pytest.mark.parametrize("kind", KINDS)
+def test_passing_cells_by_loses_no_neighbour(kind, columns, monkeypatch):
+    monkeypatch.setattr(cells, "_LEAF", 20)
+    monkeypatch.setattr(search, "_dimensions", lambda *_: 99)
+    monkeypatch.setattr(search.Search, "_make_cells", always_in_cells)
+    rng = np.random.default_rng(columns)
+    x, queries = points(kind, 3000, columns, rng), points(kind, 200, columns, rng)
+    queries[:3] *= 1000
+    x[:3] *= 1e25  # where a projection's rounding is more than any reach
+    queries[3:6] = x[:3]
+    model, expected = od.KNNRegressor().fit(x, x[:, 0]), np.sort(cdist(queries, x))
+    for k in (1, 12, 600, 3000):
+        found = model.kneighbors(queries, k)[0]
+        np.testing.assert_allclose(found, expected[:, :k], rtol=1e-13)
+
+
+def test_only_rows_of_few_real_dimensions_are_put_in_cells():
+    rng = np.random.default_rng(0)
+    noise = rng.normal(size=(30_000, 30))
+    flat = noise[:, :4] @ rng.normal(size=(4, 30)) + noise / 20
+    for x, wanted in ((noise, False), (flat, True)):
+        model = od.KNNRegressor().fit(x[:25_000], x[:25_000, 0])
+        found = model.kneighbors(x[25_000:])[0][::50]
+        assert bool(model._fit.voters.search._cells) == wanted
+        expected = np.sort(cdist(x[25_000::50], x[:25_000]))[:, :5]
+        np.testing.assert_allclose(found, expected, rtol=1e-13)
 
 
 @pytest.mark.parametrize("columns", [9, 32, 77])

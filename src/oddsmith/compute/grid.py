@@ -16,6 +16,8 @@ from .jit import (
     Floats,
     In1,
     In2,
+    Index1,
+    Ints,
     Out1,
     Out2,
     helper,
@@ -65,23 +67,23 @@ def coarse_unit(sample: Floats) -> float:
 
 def round_into(
     tiles: Words,
-    span: slice,
+    ids: Ints,
     x: Floats,
     centre: Floats,
     factor: Floats,
     coarse: bool,
     bias: int,
 ) -> Floats:
-    """Fill some tiles: word after word of (x - centre) * factor, then -‖that‖² / 2.
+    """Fill the tiles: word after word of (x - centre) * factor, then -‖that‖² / 2.
 
-    Lane l of tile t holds row t + l × tiles. Returns each lane's move, and the sum of
-    its integer coordinates. x has at least a vector's worth of columns.
+    `ids` has the row for each lane in turn, or -1 for none. Returns each lane's move,
+    and the sum of its integer coordinates. x has at least a vector's worth of columns.
     """
     point = np.zeros(4 * (tiles.shape[1] + RUN))
     packed = np.zeros(point.size, np.int32)
     views = packed, packed.view(np.int16), packed.view(np.int8)
-    facts = np.zeros((2, (span.stop - span.start) * tiles.shape[2]))
-    _round(x, centre, factor, coarse, bias, span.start, point, *views, tiles, facts)
+    facts = np.zeros((2, ids.size))
+    _round(x, centre, factor, coarse, bias, ids, point, *views, tiles, facts)
     return facts
 
 
@@ -92,19 +94,15 @@ def fine_unit(sample: Floats) -> float:
     return _RADIUS / radius if radius > 1e-300 else 1.0
 
 
-def in_fours(queries: Words, narrow: bool) -> Words:
-    """Four queries to a row, word by word.
-
-    For `narrow` sums, there follows what each run starts from to cancel the bias.
-    """
+def query_words(queries: Words, narrow: bool) -> Words:
+    """For `narrow` sums, there follows what each run starts from to cancel the bias."""
     words = queries[:, :-1]
-    if narrow:
-        pairs = words.view(np.int8).reshape(len(words), -1, 2, 2)
-        pairs = pairs[..., 0].astype(np.int16) + pairs[..., 1]
-        sums = np.add.reduceat(pairs, range(0, pairs.shape[1], RUN), 1, np.int16)
-        words = np.hstack([words, (sums * np.int16(-BIAS)).view(np.int32)[..., 0]])
-    fours = words.reshape(len(words) // 4, 4, -1).mT
-    return np.ascontiguousarray(fours).reshape(len(fours), -1)
+    if not narrow:
+        return words.copy()
+    pairs = words.view(np.int8).reshape(len(words), -1, 2, 2)
+    pairs = pairs[..., 0].astype(np.int16) + pairs[..., 1]
+    sums = np.add.reduceat(pairs, range(0, pairs.shape[1], RUN), 1, np.int16)
+    return np.hstack([words, (sums * np.int16(-BIAS)).view(np.int32)[..., 0]])
 
 
 @kernel
@@ -114,7 +112,7 @@ def _round(
     factor: In1,
     coarse: bool,
     bias: int,
-    first: int,
+    ids: Index1,
     point: Out1,
     packed: Words1,
     halves: _Halves,
@@ -125,17 +123,18 @@ def _round(
     """`packed`, `halves` and `octets` are views of one rounded point."""
     words, width, columns = tiles.shape[1] - 1, tiles.shape[2], x.shape[1]
     edge = fill(float(_EDGE) if coarse else 1e9)  # the wide cube only averts overflow
-    tile, lane = first, -1
-    for i in range(facts.shape[1]):
+    tile, lane = 0, -1
+    for i in range(ids.size):
         tile, lane = (tile, lane + 1) if lane + 1 < width else (tile + 1, 0)
-        row, own = tile + lane * tiles.shape[0], tiles[tile]
-        if row >= x.shape[0]:  # padding, whose products must come to nothing
+        row, own = ids[i], tiles[tile]
+        coming = ids[min(i + 8, ids.size - 1)]
+        if row < 0:  # padding, whose products must come to nothing
             for word in range(words):
                 own[word, lane] = bias * NARROW * 0x01010101
             continue
         for start in range(0, columns, LANES):
             j = min(start, columns - LANES)  # the last overlaps the one before
-            prefetch(x, (row + 1, j), 0)
+            prefetch(x, (coming, j), 0)
             z = (load(x, (row, j)) - load(centre, (j,))) * load(factor, (j,))
             z = where(z < edge, z, edge)
             store(point, (j,), where(z < 0.0 - edge, 0.0 - edge, z))

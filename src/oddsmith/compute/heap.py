@@ -4,13 +4,15 @@ A short list is kept sorted, and takes a new key a vector at a time, with next t
 no branch to mispredict. A long one is a binary heap.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .jit import Floats, Ints, Out2, OutIndex2, helper
-from .simd import LANES, load, store, where
+from .jit import Floats, Ints, helper
+from .simd import LANES, cell_bytes, load_register, store, where
 
+PADDING = 2 * LANES  # a register of the narrowest keys
 SORTED_UP_TO = 512
 
 
@@ -22,20 +24,24 @@ class Found(NamedTuple):
     horizon: Floats  # (queries,): no row left out has a smaller squared distance
 
 
-def new_lists(queries: int, count: int, worst: float) -> tuple[Floats, Ints]:
-    """Keys and ids. Each list ends in a vector of padding, which nothing displaces."""
-    keys = np.full((queries, count + LANES), worst)
-    keys[:, count:] = -np.inf
-    return keys, np.zeros(keys.shape, np.int64)
+Lists = tuple[NDArray[Any], NDArray[Any]]  # keys and ids, of one width
 
 
-def drained(keys: Floats, ids: Ints) -> tuple[Floats, Ints]:
+def new_lists(queries: int, count: int, *, whole: bool = False) -> Lists:
+    """Of float64 keys, or `whole` int32 ones. Nothing displaces the padding."""
+    worst, best = (np.int32(2**31 - 1), -(2**31)) if whole else (np.inf, -np.inf)
+    keys = np.full((queries, count + PADDING), worst)
+    keys[:, count:] = best
+    return keys, np.zeros(keys.shape, np.int32 if whole else np.int64)
+
+
+def drained(keys: NDArray[Any], ids: NDArray[Any]) -> Lists:
     """The lists without their padding, smallest key first."""
-    keys, ids = keys[:, -LANES - 1 :: -1].copy(), ids[:, -LANES - 1 :: -1].copy()
+    keys, ids = keys[:, -PADDING - 1 :: -1].copy(), ids[:, -PADDING - 1 :: -1].copy()
     return (keys, ids) if keys.shape[1] <= SORTED_UP_TO else ascending(keys, ids)
 
 
-def ascending(keys: Floats, ids: Ints) -> tuple[Floats, Ints]:
+def ascending(keys: NDArray[Any], ids: NDArray[Any]) -> Lists:
     # The keys come nearly in order, which the stable sort makes use of.
     order = np.argsort(keys, axis=1, kind="stable")
     order += np.arange(0, keys.size, keys.shape[1])[:, None]
@@ -43,16 +49,23 @@ def ascending(keys: Floats, ids: Ints) -> tuple[Floats, Ints]:
 
 
 @helper
-def replace_largest(keys: Out2, ids: OutIndex2, q: int, key: float, id: int) -> None:
-    """Drop the largest of list q's entries, and insert (key, id), which is smaller."""
-    at, size = 0, keys.shape[1] - LANES
+def replace_largest(
+    keys: Any, ids: Any, q: Any, key: float, id: int, unused: int = 0
+) -> None:
+    """Drop the largest of list q's entries, and insert (key, id), which is smaller.
+
+    A sorted list may leave its first positions `unused`, which spares moving them.
+    """
+    at, size = unused, keys.shape[1] - PADDING
     if size <= SORTED_UP_TO:
-        while at < size and (at < 32 or keys[q, at] > key):
-            own, after = load(keys, (q, at)), load(keys, (q, at + 1))
-            moved = where(key < own, id, load(ids, (q, at)))
-            store(ids, (q, at), where(key < after, load(ids, (q, at + 1)), moved))
+        while at < size and (at < unused + 32 or keys[q, at] > key):
+            own, after = load_register(keys, (q, at)), load_register(keys, (q, at + 1))
+            moved = where(key < own, id, load_register(ids, (q, at)))
+            store(
+                ids, (q, at), where(key < after, load_register(ids, (q, at + 1)), moved)
+            )
             store(keys, (q, at), where(key < after, after, where(key < own, key, own)))
-            at += LANES
+            at += 8 * LANES // cell_bytes(keys)
         return
     while 2 * at + 1 < size:
         child = 2 * at + 1

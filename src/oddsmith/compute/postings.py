@@ -40,7 +40,7 @@ class Postings:
         # Each of the sums' terms may add a rounding of the two squared lengths' size.
         terms = self.longest + int(np.diff(queries.starts).max()) + 8
         sure = 1 - terms * 2.0**-50
-        keys, rows = new_lists(len(queries), count, np.inf)
+        keys, rows = new_lists(len(queries), count)
         lengths, scores = self.lengths * sure, np.empty_like(self.lengths)
         _screen(*self.by_column, *_parts(scaled), lengths, scores, keys, rows)
         keys, rows = drained(keys, rows)

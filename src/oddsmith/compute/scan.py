@@ -30,7 +30,7 @@ def nearest_by_scan(x: Matrix, scale: Floats, queries: Floats, count: int) -> Fo
     """The `count` nearest rows under ‖(x - q) * scale‖, in one reading of x."""
 
     def of_block(span: slice) -> tuple[Floats, Ints]:
-        squares, rows = new_lists(len(queries), count, np.inf)
+        squares, rows = new_lists(len(queries), count)
         panel = new_panel(scale.size + 1, WIDE)
         _scan_panels(
             as_floats(x[span]),
@@ -58,7 +58,7 @@ def nearest_in_each(x: Floats, queries: Floats, count: int) -> tuple[Floats, Int
 
     x is (tables, n, p). The rows are numbered through all the tables.
     """
-    squares, rows = new_lists(len(x) * len(queries), count, np.inf)
+    squares, rows = new_lists(len(x) * len(queries), count)
     by_column, queries = np.ascontiguousarray(x.mT), np.ascontiguousarray(queries)
     _scan(by_column, queries, np.empty(x.shape[1]), squares, rows)
     return drained(squares, rows)

@@ -18,16 +18,27 @@ from numba import types
 
 from . import threads
 from .blocks import BLOCK_CELLS
-from .grid import BIAS, NARROW, RUN, Words, Words1, in_fours, round_into
-from .heap import SORTED_UP_TO, Found, ascending, drained, new_lists, replace_largest
+from .cells import Cells
+from .grid import BIAS, NARROW, RUN, Words, Words1, query_words, round_into
+from .heap import (
+    PADDING,
+    SORTED_UP_TO,
+    Found,
+    ascending,
+    drained,
+    new_lists,
+    replace_largest,
+)
 from .jit import (
     Floats,
     In1,
     In2,
+    Index1,
     Index2,
+    Ints,
     Out1,
     Out2,
-    OutIndex2,
+    OutIndex1,
     helper,
     kernel,
     scratch,
@@ -35,7 +46,6 @@ from .jit import (
 from .measure import exact_square
 from .simd import (
     HELD,
-    LANES,
     Vector,
     add_pair_products,
     add_quad_products,
@@ -55,7 +65,7 @@ _Sums = tuple[Vector, Vector, Vector, Vector]  # a tile's scores for four querie
 
 _TILE = 2 * HELD  # rows scored at once, in int32
 _load_tile, _fill_tile = loader(_TILE), filler(_TILE)
-_NEVER = -(2**31)  # the score of padding
+_NEVER = 1 - 2**31  # the score of padding, and of a list's empty places
 _ONES = 0x10001  # a pair of them
 
 
@@ -63,24 +73,32 @@ class Screen:
     """Searches the rows of x under the distance ‖(x - q) * scale‖. Keeps x itself."""
 
     def __init__(
-        self, x: Floats, scale: Floats, centre: Floats, unit: float, *, coarse: bool
+        self,
+        x: Floats,
+        scale: Floats,
+        centre: Floats,
+        unit: float,
+        cells: Cells | None = None,
+        *,
+        coarse: bool,
     ) -> None:
         self.x, self.scale, self.centre = x, scale, centre
-        self.unit, self.coarse = unit, coarse
-        # Rows are dealt round the tiles, so each is a fair sample even of sorted rows.
+        self.unit, self.coarse, self.cells = unit, coarse, cells
         rows, columns = x.shape
-        count, words = -(-rows // _TILE), -(-columns // (4 if coarse else 2))
+        self.ids, self.edges = _by_cell(cells) if cells else _dealt(rows)
+        count, words = len(self.ids), -(-columns // (4 if coarse else 2))
         self.tiles = scratch(count, words + 1, HELD).view(np.int32)
         self.tiles[:, -1] = _NEVER
         spans = threads.spans(count, max(1, BLOCK_CELLS // (8 * columns * _TILE)))
         self.move = max(threads.each(self._fill_tiles, spans))
 
     def _fill_tiles(self, span: slice) -> float:
-        return float(self._round(self.x, self.tiles, span, BIAS * self.coarse)[0].max())
+        tiles, ids = self.tiles[span], self.ids[span].ravel()
+        return float(self._round(self.x, tiles, ids, BIAS * self.coarse)[0].max())
 
-    def _round(self, x: Floats, tiles: Words, span: slice, bias: int) -> Floats:
+    def _round(self, x: Floats, tiles: Words, ids: Ints, bias: int) -> Floats:
         factor = self.scale * self.unit
-        return round_into(tiles, span, x, self.centre, factor, self.coarse, bias)
+        return round_into(tiles, ids, x, self.centre, factor, self.coarse, bias)
 
     def nearest(self, queries: Floats, count: int, *, needed: int) -> Found:
         """The `count` rows that the screen takes for the nearest to each query.
@@ -89,30 +107,43 @@ class Screen:
         unless all rows are asked for: that is a search's last resort, and must settle.
         """
         size, needed = len(queries), count if count == len(self.x) else needed
-        words = np.zeros((size + -size % 4, self.tiles.shape[1], 1), np.int32)
-        moves, sums = self._round(queries, words, slice(0, size), 0)
-        keys, rows = new_lists(len(words), count, -float(_NEVER))
-        bar = np.full(len(words), _NEVER, np.int32)
-        bar[size:] = -(_NEVER + 1)
-        # Nor may the tiles come in order, or sorted rows would come in runs.
-        stride = int(0.618 * len(self.tiles))
-        while math.gcd(stride, len(self.tiles)) != 1:
-            stride += 1
-        lanes, narrow = np.empty((4, _TILE), np.int32), self.coarse and NARROW
-        _screen(
-            self.tiles,
-            stride,
-            self.coarse,
-            in_fours(words[..., 0], narrow),
-            bar,
-            lanes,
-            keys,
-            rows,
-        )
-        keys, rows = drained(keys[:size], rows[:size])
+        words = np.zeros((size, self.tiles.shape[1], 1), np.int32)
+        moves, sums = self._round(queries, words, np.arange(size), 0)
+        narrow = self.coarse and NARROW
         # ‖x - q‖² = 2 (‖q‖² / 2 - score), and both halves were rounded down.
-        own = BIAS * (self.coarse and not narrow) * sums - words[:size, -1, 0]
+        own = BIAS * (self.coarse and not narrow) * sums - words[:, -1, 0]
         slack = self.move + moves + 1e-3  # and the scaling's own rounding
+        keys, lanes = new_lists(size, count, whole=True)
+        bar = np.full(size, _NEVER, np.int32)
+
+        def reach() -> Floats:
+            least = np.sqrt(2 * np.maximum(own - bar, 0)) - slack
+            return np.where(bar == _NEVER, np.inf, np.maximum(least, 0) / self.unit)
+
+        words, room = query_words(words[..., 0], narrow), size + 4
+        work = (
+            np.empty(room, np.int64),
+            np.empty((room // 4, 4 * words.shape[1]), np.int32),
+            np.empty(room, np.int32),
+            np.empty((4, _TILE), np.int32),
+        )
+        one_round = [(np.zeros((1, size)), np.zeros(size))]
+        rounds = self.cells.rounds(queries, count, reach) if self.cells else one_round
+        for gaps, limits in rounds:
+            _screen(
+                self.tiles,
+                self.edges,
+                gaps,
+                limits,
+                self.coarse,
+                words,
+                bar,
+                *work,
+                keys,
+                lanes,
+            )
+        keys, lanes = drained(keys, lanes)
+        rows = self.ids.take(lanes)
         squares, horizon = np.empty(rows.shape), np.empty(size)
         _measure_within(
             self.x,
@@ -131,37 +162,116 @@ class Screen:
         return Found(*ascending(squares, rows), horizon)
 
 
+def _dealt(rows: int) -> tuple[Ints, Ints]:
+    """The rows of each tile, and the edges of the one cell that holds all tiles.
+
+    Each tile, and each run of tiles, is a fair sample even of sorted rows.
+    """
+    count = -(-rows // _TILE)
+    stride = int(0.618 * count)
+    while math.gcd(stride, count) != 1:
+        stride += 1
+    ids = (np.arange(count) * stride % count)[:, None] + count * np.arange(_TILE)
+    ids[ids >= rows] = -1
+    return ids, np.array([0, count])
+
+
+def _by_cell(cells: Cells) -> tuple[Ints, Ints]:
+    """The rows of each tile, and the tile at which each cell starts."""
+    sizes = np.diff(cells.edges)
+    ids = np.insert(cells.ids, np.repeat(cells.edges[1:], -sizes % _TILE), -1)
+    return ids.reshape(-1, _TILE), np.r_[0, np.cumsum(-(-sizes // _TILE))]
+
+
 @kernel
 def _screen(
     tiles: _Tiles,
-    stride: int,
+    edges: Index1,
+    gaps: Out2,
+    limits: In1,
     coarse: bool,
     queries: _Words2,
+    bars: Words1,
+    asking: OutIndex1,
+    grouped: _Words2,
     bar: Words1,
     lanes: _Words2,
-    keys: Out2,
-    rows: OutIndex2,
+    keys: _Words2,
+    rows: _Words2,
+) -> None:
+    """Search each cell for the queries whose gap to it is within their limit.
+
+    Those are grouped in fours, and their gaps struck out.
+    """
+    for own in range(gaps.shape[0]):
+        size = 0
+        for q in range(limits.size):
+            asking[np.uint64(size)] = q
+            size += gaps[own, q] <= limits[q]
+        for i in range(size):
+            at = np.uint64(asking[i])
+            bar[i], gaps[own, at] = bars[at], np.nan
+            for word in range(queries.shape[1]):
+                grouped[np.uint64(i >> 2), np.uint64(4 * word + (i & 3))] = queries[
+                    at, word
+                ]
+        for i in range(size, size + 3):
+            bar[i] = -_NEVER
+        if size:
+            first, last = edges[own], edges[own + 1]
+            _screen_cell(
+                tiles,
+                first,
+                last,
+                coarse,
+                asking,
+                grouped,
+                (size + 3) >> 2,
+                bar,
+                lanes,
+                keys,
+                rows,
+            )
+        for i in range(size):
+            bars[asking[i]] = bar[i]
+
+
+@helper
+def _screen_cell(
+    tiles: _Tiles,
+    first: int,
+    last: int,
+    coarse: bool,
+    asking: OutIndex1,
+    queries: _Words2,
+    groups: int,
+    bar: Words1,
+    lanes: _Words2,
+    keys: _Words2,
+    rows: _Words2,
 ) -> None:
     """Keep the rows of highest score q · x - ‖x‖² / 2. A key is minus a score.
 
-    No row at or under a query's `bar` is kept. After a share f of the tiles, about
+    No row at or under a query's `bar` is kept. After a share f of all tiles, about
     f m of the final m rows have been met, so the bar is raised to the score of a
     somewhat lower rank than that, which spares most insertions. Should it turn out
     too high, the horizon shows it.
     """
-    words, tile, count = tiles.shape[1] - 1, 0, keys.shape[1] - LANES
-    # A heap has no ranks, and a list of all the rows must miss none.
-    guessing = count <= min(SORTED_UP_TO, (tiles.shape[0] - 1) * _TILE)
-    for done in range(tiles.shape[0]):
-        met = count * (done + 1) / tiles.shape[0]
-        guess = max(count - int(met + 3.5 * math.sqrt(met)) - 4, 0) * guessing
-        following = (tile + stride) % tiles.shape[0]
+    words, count, total = tiles.shape[1] - 1, keys.shape[1] - PADDING, tiles.shape[0]
+    # A heap has no ranks, a list of all the rows must miss none, and a cell among
+    # others is no fair sample.
+    guessing = count <= min(SORTED_UP_TO, (total - 1) * _TILE) and last - first == total
+    guess = 0
+    for tile in range(first, last):
+        if guessing:
+            met = count * (tile + 1) / total
+            guess = max(count - int(met + 3.5 * math.sqrt(met)) - 4, 0)
         own = tiles[np.uint64(tile), 0]  # and on, through the words that follow
-        for group in range(queries.shape[0]):
+        for group in range(groups):
             q, fours = 4 * group, queries[group]
             if 64 * q < (words + 1) * _TILE:
                 for line in range(16):
-                    prefetch(tiles, (following, 0, 0), 64 * q + 16 * line)
+                    prefetch(tiles, (tile + 1, 0, 0), 64 * q + 16 * line)
             s0 = s1 = s2 = s3 = _load_tile(own, (words * _TILE,))
             if not coarse:
                 for word in range(words):
@@ -179,8 +289,8 @@ def _screen(
                 if words % RUN:
                     sums = _add_run(own, fours, words, words // RUN, words % RUN, sums)
                 s0, s1, s2, s3 = sums
-            first, second = _beats(s0, bar, q), _beats(s1, bar, q + 1)
-            if first | second | _beats(s2, bar, q + 2) | _beats(s3, bar, q + 3):
+            some = _beats(s0, bar, q) | _beats(s1, bar, q + 1)
+            if some | _beats(s2, bar, q + 2) | _beats(s3, bar, q + 3):
                 store(lanes, (0, 0), s0)
                 store(lanes, (1, 0), s1)
                 store(lanes, (2, 0), s2)
@@ -191,13 +301,11 @@ def _screen(
                         lane = lowest_bit(nearer)
                         nearer &= nearer - 1
                         if lanes[i, lane] > bar[q + i]:
-                            key = -float(lanes[i, lane])
+                            key, at = -lanes[i, lane], np.uint64(asking[q + i])
                             replace_largest(
-                                keys, rows, q + i, key, tile + lane * tiles.shape[0]
+                                keys, rows, at, key, tile * _TILE + lane, guess
                             )
-                            if keys[q + i, guess] < -_NEVER:  # a row has that rank
-                                bar[q + i] = max(bar[q + i], -int(keys[q + i, guess]))
-        tile = following
+                            bar[q + i] = max(bar[q + i], -keys[at, guess])
 
 
 @helper
@@ -246,7 +354,7 @@ def _measure_within(
     scale: In1,
     queries: In2,
     rows: Index2,
-    keys: In2,
+    keys: _Words2,
     bar: Words1,
     own: In1,
     slack: In1,
@@ -257,7 +365,7 @@ def _measure_within(
 ) -> None:
     """Measure candidates in the screen's order, while they might matter."""
     for q in range(rows.shape[0]):
-        edge, farthest, measured = -float(bar[q]), 0.0, 0
+        edge, farthest, measured = -bar[q], 0.0, 0
         # Rows kept before the bar rose lie past the horizon, by no fault of rounding.
         while measured < rows.shape[1] and keys[q, measured] <= edge:
             least = _least_square(own[q] + keys[q, measured], slack[q], unit)

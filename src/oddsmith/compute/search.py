@@ -9,13 +9,14 @@ query that a screen is too blunt for goes on to a sharper index: from 8 bits to
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import threads
 from .blocks import as_floats
+from .cells import Cells, Projected, principal_axes, share_searched
 from .grid import MOST_COARSE_COLUMNS, NARROW, coarse_unit, fine_unit
 from .heap import Found
 from .jit import Bools, Floats, Ints
@@ -24,7 +25,7 @@ from .mixed import Mixed
 from .scan import nearest_by_scan
 from .screen import Screen
 from .simd import QUAD_BITS
-from .tree import LEAF, Tree
+from .tree import LEAF, Tree, cut_spreads
 
 # Takes the queries' numbers and their candidates; says which are now settled.
 Settle = Callable[[Ints, Found], Bools]
@@ -46,6 +47,7 @@ class _Plan:
         self.centre = np.sort(sample, axis=0)[len(sample) // 2].copy()
         self.sample, self.rows = (sample - self.centre) * scale, len(x)
         self.screens = _dimensions(self.sample, len(x)) > _TREE_DIMENSIONS
+        self.screens &= len(x) < 2**30  # they number the rows in 32 bits
 
     @functools.cached_property
     def coarse_unit(self) -> float:
@@ -53,7 +55,15 @@ class _Plan:
 
     @functools.cached_property
     def spare(self) -> float:
-        return _coarse_spare(self.sample, self.rows, self.coarse_unit)
+        return _coarse_spare(self.crowding, self.centre.size, self.coarse_unit)
+
+    @functools.cached_property
+    def crowding(self) -> "_Crowding | None":
+        return _crowding(self.sample, self.rows)
+
+    @functools.cached_property
+    def axes(self) -> Floats:
+        return principal_axes(self.sample)
 
 
 class Search:
@@ -69,6 +79,8 @@ class Search:
         self._products = 0  # that the screens have been asked for so far
         self._tree: Tree | None = None
         self._plan: _Plan | None = None
+        self._cells: Cells | None = None
+        self._share = 1.0  # of the rows that a query is screened against
         self._screens: dict[bool, Screen] = {}
 
     def run(self, queries: NDArray[Any], count: int, settle: Settle) -> None:
@@ -83,7 +95,10 @@ class Search:
                 nearest = functools.partial(nearest_by_scan, self.x, self.scale)
             else:
                 tree = self._tree = self._tree or Tree(self.x, self.scale)
-                nearest, pending = tree.nearest, _by_locality(tree, queries, pending)
+                nearest, pending = (
+                    tree.nearest,
+                    _by_locality(tree.planes.leaves_of, queries, pending),
+                )
             if self._wide:
                 nearest = functools.partial(self._remeasured, nearest)
             size = 4096 if self._tree else None
@@ -96,10 +111,14 @@ class Search:
         """Return the queries for which the screens are too blunt."""
         plan = self._plan = self._plan or _Plan(self.x, self.scale)
         self._products += pending.size * self.x.size
+        if plan.screens and not self._cells:
+            self._make_cells(plan, count)
         for coarse in (True, False) * plan.screens:
             if not pending.size or (coarse and not self._coarse_pays(plan, count)):
                 continue
             screen = self._screen(plan, coarse)
+            if self._cells:
+                pending = _by_locality(self._cells.leaves_of, queries, pending)
             sizes = count, 3 + int(count * (plan.spare if coarse else 1.125))
             # In clusters most queries need more candidates, which a few show for all.
             step = pending.size // _PILOTS if pending.size >= 8 * _PILOTS else 1
@@ -110,9 +129,22 @@ class Search:
             )
         return pending
 
+    def _make_cells(self, plan: _Plan, count: int) -> None:
+        """If the rows passed by would repay them, in nanoseconds as measured."""
+        rows, columns = self.x.shape
+        screening, queries = rows * (10 + columns) / 200, self._products / self.x.size
+        cost = 400 + 25 * count + (rows + 20_000) * (85 + columns) / queries
+        if screening < cost or not plan.crowding:
+            return
+        radius = plan.crowding.radius(count + 3)
+        share = share_searched(plan.sample @ plan.axes, rows, radius)
+        if (1 - share) * screening > cost:
+            self._cells = Cells(Projected(self.x, plan.centre, self.scale, plan.axes))
+            self._share, self._screens = share, {}
+
     def _coarse_pays(self, plan: _Plan, count: int) -> bool:
         """Whether 8 bits save more than their extra candidates cost, as measured."""
-        rows, columns = self.x.shape
+        rows, columns = self.rows * self._share, self.scale.size
         if not QUAD_BITS or rows < _COARSE_ROWS or columns > MOST_COARSE_COLUMNS:
             return False
         if self._products < _COARSE_PRODUCTS or not plan.spare:
@@ -126,7 +158,7 @@ class Search:
             self.x = np.ascontiguousarray(as_floats(self.x))
             unit = plan.coarse_unit if coarse else fine_unit(plan.sample)
             self._screens[coarse] = Screen(
-                self.x, self.scale, plan.centre, unit, coarse=coarse
+                self.x, self.scale, plan.centre, unit, self._cells, coarse=coarse
             )
         return self._screens[coarse]
 
@@ -228,12 +260,14 @@ def _take(x: Any, rows: Ints) -> Any:
     return np.ascontiguousarray(part, np.float64)
 
 
-def _by_locality(tree: Tree, queries: NDArray[Any], pending: Ints) -> Ints:
+def _by_locality(
+    leaves_of: Callable[[Floats], Ints], queries: NDArray[Any], pending: Ints
+) -> Ints:
     if pending.size < 1024:
         return pending
     leaves = np.concatenate(
         threads.each(
-            lambda span: tree.leaves_of(_take(queries, pending[span])),
+            lambda span: leaves_of(_take(queries, pending[span])),
             threads.spans(pending.size, 16384),
         )
     )
@@ -245,27 +279,39 @@ def _by_locality(tree: Tree, queries: NDArray[Any], pending: Ints) -> Ints:
 
 def _dimensions(sample: Floats, rows: int) -> int:
     """In how many columns rows still differ much once a tree has cut them to leaves."""
-    spread = np.abs(sample).mean(axis=0)
-    for _ in range((rows // LEAF).bit_length()):
-        spread[spread.argmax()] /= 2
+    spread = cut_spreads(sample, rows // LEAF)
     return int(np.sum(spread >= spread.max() / 3))
 
 
-def _coarse_spare(sample: Floats, rows: int, unit: float) -> float:
-    """How many times k candidates 8 bits would need, or 0 if they are no use.
+class _Crowding(NamedTuple):
+    """The rows within r of a query number about (r / nearest)^dimension."""
 
-    Where the rows within r number about r^d, a horizon short by a share s needs
-    (1 + s)^d times as many. d and r are estimated from the sample's own neighbours.
-    """
-    size, columns = sample.shape
+    nearest: float
+    dimension: float
+
+    def radius(self, count: int) -> float:
+        return float(self.nearest * count ** (1 / self.dimension))
+
+
+def _crowding(sample: Floats, rows: int) -> _Crowding | None:
+    """Estimated from the sample's own neighbours, unless too many of those tie."""
     lengths = np.square(sample).sum(axis=1)
     squares = np.sort(lengths + lengths[:, None] - 2 * sample @ sample.T)
     near, far = np.sqrt(np.maximum(np.median(squares[:, [1, 8]], axis=0), 0))
     if not 0 < near < far:
-        return 0.0
+        return None
     # The medians of the 1st and 8th hold 0.69 and 7.7 rows.
     dimension = np.log(11) / np.log(far / near)
-    radius = near * (15 * size / rows) ** (1 / dimension)
+    return _Crowding(near * (len(sample) / 0.69 / rows) ** (1 / dimension), dimension)
+
+
+def _coarse_spare(crowding: _Crowding | None, columns: int, unit: float) -> float:
+    """How many times k candidates 8 bits would need, or 0 if they are no use.
+
+    A horizon that is short by a share s needs (1 + s)^dimension times as many.
+    """
+    if crowding is None:
+        return 0.0
     move = 2.3 * (columns / 12) ** 0.5 / unit
-    spare = 1.4 * np.exp(min(1.3 * dimension * move / radius, 9))
+    spare = 1.4 * np.exp(min(1.3 * crowding.dimension * move / crowding.radius(10), 9))
     return float(spare) if spare < 2 + columns**0.5 / 2 else 0.0

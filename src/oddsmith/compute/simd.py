@@ -40,15 +40,19 @@ SPAN = 4 if _AVX512 else 2
 HELD = SPAN * LANES
 
 
+def _loading(array: Any, index: Any, lanes: int) -> Any:
+    return lower(
+        VectorType(array.dtype, lanes),
+        (array, index),
+        lambda e, a, i: e.load(e.address(a, i), lanes),
+    )
+
+
 def loader(lanes: int) -> Any:
     """Make `load(array, index)`, which reads `lanes` adjacent elements."""
 
     def load(_: Any, array: Any, index: Any) -> Any:
-        return lower(
-            VectorType(array.dtype, lanes),
-            (array, index),
-            lambda e, a, i: e.load(e.address(a, i), lanes),
-        )
+        return _loading(array, index, lanes)
 
     return typed_intrinsic(load)
 
@@ -65,6 +69,12 @@ def filler(lanes: int) -> Any:
 
 load, load_wide, load_held, load_span = map(loader, (LANES, WIDE, HELD, SPAN))
 fill, fill_wide, fill_held = map(filler, (LANES, WIDE, HELD))
+
+
+@typed_intrinsic
+def load_register(_: Any, array: Any, index: Any) -> Any:
+    """As many adjacent elements as fill a register."""
+    return _loading(array, index, LANES * 64 // array.dtype.bitwidth)
 
 
 @typed_intrinsic

@@ -5,7 +5,7 @@ Pivots are medians of a small sample, which makes a split cost one pass. Points
 are stored by column, and a leaf is scanned a vector at a time.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,12 +49,26 @@ _SCANNED = 16  # points of a leaf at once
 _load_points, _fill_points = loader(_SCANNED), filler(_SCANNED)
 _SAMPLE = 63
 _SHARED_LEVELS = 6  # split level by level, until there is a subtree for every core
+_SHARED_ROWS = 12_288  # a subtree of fewer is not worth sharing out
+
+
+class Planes(NamedTuple):
+    """The column and the value at which each inner node is split."""
+
+    axis: Ints
+    pivot: Floats
+
+    def leaves_of(self, queries: Floats) -> Ints:
+        """Where each query falls. Searching in that order keeps leaves in cache."""
+        leaves = np.empty(len(queries), np.int64)
+        _descend(self.axis, self.pivot, queries, leaves)
+        return leaves
 
 
 class Tree:
     """Searches the rows of x under the distance ‖(x - q) * scale‖."""
 
-    def __init__(self, x: Matrix, scale: Floats) -> None:
+    def __init__(self, x: Matrix, scale: Floats, leaf: int = LEAF) -> None:
         rows, columns = x.shape
         self.scale = np.concatenate([scale, np.zeros(-columns % LANES)])
         # The padding lets the last leaf be read in whole vectors.
@@ -65,12 +79,12 @@ class Tree:
             self.points[:, span] = x[span].T
 
         threads.each(copy, row_spans(x))
-        leaves = 1 << ((rows - 1) // LEAF).bit_length()
+        leaves = 1 << ((rows - 1) // leaf).bit_length()
         self.edges = np.zeros((2 * leaves, 2), np.int64)  # each node's points
         self.edges[1, 1] = rows
-        self.axis, self.pivot = np.zeros(leaves, np.int64), np.zeros(leaves)
+        self.planes = Planes(np.zeros(leaves, np.int64), np.zeros(leaves))
         self.boxes = np.zeros((2 * leaves, 2, self.scale.size))
-        top = min(_SHARED_LEVELS, max(0, leaves.bit_length() - 9))
+        top = min(_SHARED_LEVELS, (rows // _SHARED_ROWS).bit_length())
         for level in range(top + 1):
             levels = 1 if level < top else leaves.bit_length() - 1 - top
             nodes = range(1 << level, 2 << level)
@@ -91,26 +105,19 @@ class Tree:
             node,
             levels,
             self.edges,
-            self.axis,
-            self.pivot,
+            *self.planes,
             self.boxes,
             np.empty(_SAMPLE),
             np.empty(last - first + 1, np.int64),
         )
 
-    def leaves_of(self, queries: Floats) -> Ints:
-        """Where each query falls. Searching in that order keeps leaves in cache."""
-        leaves = np.empty(len(queries), np.int64)
-        _descend(self.axis, self.pivot, queries, leaves)
-        return leaves
-
     def nearest(self, queries: Floats, count: int) -> Found:
         """The `count` nearest rows to each query."""
         squares = np.empty((len(queries), count))
-        rows, lists = np.empty(squares.shape, np.int64), new_lists(1, count, np.inf)
+        rows, lists = np.empty(squares.shape, np.int64), new_lists(1, count)
         stack = np.empty(64, np.int64), np.empty(64)
         work = np.zeros(self.scale.size), np.empty(_SCANNED)
-        nodes = self.edges, self.axis, self.pivot, self.boxes
+        nodes = self.edges, *self.planes, self.boxes
         _search(
             self.points,
             self.ids,
@@ -126,6 +133,14 @@ class Tree:
         if count > SORTED_UP_TO:
             squares, rows = ascending(squares, rows)
         return Found(squares, rows, squares[:, -1].copy())
+
+
+def cut_spreads(sample: Floats, leaves: int) -> Floats:
+    """How much a centred sample's columns still vary within each of so many leaves."""
+    spread: Floats = np.abs(sample).mean(axis=0)
+    for _ in range(leaves.bit_length()):
+        spread[spread.argmax()] /= 2
+    return spread
 
 
 @helper
