@@ -4,11 +4,14 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from sklearn.base import clone
+from sklearn.linear_model import Ridge
 
 import oddsmith as od
 from oddsmith.compute import exact, threads, triangular
-from oddsmith.compute.blocks import Block
+from oddsmith.compute.blocks import Block, Rows
 from oddsmith.methods import factor, least_squares
+from oddsmith.methods.leave_one_out import leave_one_out
 
 
 def table(kind, rng):
@@ -134,3 +137,65 @@ def test_huge_weights_give_the_same_answer_or_are_refused(weight, columns):
     else:
         np.testing.assert_allclose(found.coef_, expected.coef_, rtol=1e-10)
         np.testing.assert_allclose(found.std_error_, expected.std_error_, rtol=1e-10)
+
+
+def wide_table(kind):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(20, 120)) + 3
+    match kind:
+        case "early aliases":
+            x[:, 1], x[:, 3:18] = 7, x[:, :1] * np.arange(15)
+        case "repeated rows":
+            x[15:] = x[0]
+        case "late rank":
+            x[:, 2:90] = x[:, :1]
+    return x, rng.normal(size=20), rng.uniform(0.5, 2, 20)
+
+
+@pytest.mark.filterwarnings("ignore::oddsmith.OddsmithWarning")
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(
+    "kind", ["normal", "early aliases", "repeated rows", "late rank"]
+)
+def test_a_wide_table_keeps_the_first_independent_columns(kind, intercept, monkeypatch):
+    x, y, weight = wide_table(kind)
+    z, kept = np.column_stack([np.full(20, 1.0 * intercept), x]), []
+    for j in range(z.shape[1]):
+        kept += [j] * int(np.linalg.matrix_rank(z[:, [*kept, j]]) > len(kept))
+    expected = np.full(z.shape[1], np.nan)
+    root = weight**0.5
+    expected[kept] = np.linalg.lstsq(z[:, kept] * root[:, None], y * root)[0]
+    model = od.LeastSquares(fit_intercept=intercept).fit(x, y, weight)
+    np.testing.assert_allclose(model.coef_, expected[1:], rtol=1e-9)
+    np.testing.assert_allclose(model.predict(x), z[:, kept] @ expected[kept], rtol=1e-9)
+    monkeypatch.setattr(least_squares, "_leading", lambda *_: None)
+    assert clone(model).fit(x, y, weight).notes_ == model.notes_
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_wide_ridge_and_its_leverage_are_the_textbooks(intercept):
+    x, y, weight = wide_table("repeated rows")
+    z = np.column_stack([np.ones(20), x])[:, 1 - intercept :]
+    penalty = np.diag([0] * intercept + [3] * x.shape[1])
+    solver = np.linalg.solve((z.T * weight) @ z + penalty, z.T * weight)
+    model = od.LeastSquares(ridge=3, fit_intercept=intercept).fit(x, y, weight)
+    np.testing.assert_allclose(model.coef_, (solver @ y)[intercept:], atol=1e-11)
+    hat, residual = (z @ solver).diagonal(), y - z @ solver @ y
+    np.testing.assert_allclose(model.sigma_**2, weight @ residual**2 / (20 - hat.sum()))
+    left_out = leave_one_out(model._fit, Rows(x, y, weight))
+    np.testing.assert_allclose(left_out, y - residual / (1 - hat), atol=1e-8)
+
+
+def test_a_wide_ridge_may_have_more_columns_than_a_summary_could():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(30, 20_000)), rng.normal(size=30)
+    model = od.LeastSquares(ridge=50).fit(x, y)
+    np.testing.assert_allclose(model.coef_, Ridge(50).fit(x, y).coef_, atol=1e-14)
+    with pytest.raises(od.InputError, match="fit keeps no summary"):
+        model.partial_fit(x, y)
+    model = od.Logistic(ridge=50).fit(x, y > 0)
+    gradient = ((y > 0) - model.predict_proba(x)[:, 1]) @ x
+    np.testing.assert_allclose(gradient, 50 * model.coef_[0], atol=1e-9)
+    x[4, -1] = np.nan
+    with pytest.raises(od.InputError, match='"x19999" holds a missing'):
+        od.LeastSquares(ridge=50).fit(x, y)

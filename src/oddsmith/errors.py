@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import itertools
 import os
 import sys
 import warnings
@@ -41,11 +42,13 @@ def warn(message: str) -> None:
     warnings.warn(message, OddsmithWarning, stacklevel=level)
 
 
-def listed(names: Iterable[object], *, most: int = 8, word: str = "and") -> str:
-    """Quote names for a message: '"a", "b" and "c"'."""
-    quoted = [f'"{name}"' for name in names]
-    if len(quoted) > most:
-        quoted[most:] = [f"{len(quoted) - most:,} more"]
+def listed(
+    names: Iterable[object], *, most: int = 8, word: str = "and", count: int = 0
+) -> str:
+    """Quote names for a message: '"a", "b" and "c"'. A `count` saves reading all."""
+    quoted = [f'"{name}"' for name in itertools.islice(names, most if count else None)]
+    if (more := (count or len(quoted)) - most) > 0:
+        quoted[most:] = [f"{more:,} more"]
     if len(quoted) < 2:
         return "".join(quoted)
     return f"{', '.join(quoted[:-1])} {word} {quoted[-1]}"

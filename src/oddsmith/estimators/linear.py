@@ -18,9 +18,12 @@ from ..methods.least_squares import fit_least_squares, summarise_least_squares
 from ..methods.linear import Linear
 from ..methods.logistic import fit_logistic
 from ..methods.moments import Moments
+from ..methods.row_space import is_wide
 from . import card, partitioned
 from .base import Estimator, ScoringClassifier, class_codes, column_of
 from .partial import Summarising
+
+_SMALL_SUMMARY = 500  # columns, whose p × p summary is always worth keeping
 
 
 class LinearRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
@@ -106,7 +109,10 @@ class LeastSquares(Summarising, LinearRegressor):
             raise InputError("fit_intercept has changed since the first rows. Use fit.")
         return summarise_least_squares(rows, shift, intercept=intercept)
 
-    def _solve(self, rows: Source, names: Names, summary: Moments) -> None:
+    def _summarises(self, rows: Source) -> bool:
+        return rows.shape[1] < _SMALL_SUMMARY or not is_wide(rows)
+
+    def _solve(self, rows: Source, names: Names, summary: Moments | None) -> None:
         fit = fit_least_squares(
             rows,
             names,

@@ -58,6 +58,10 @@ class Summarising(Estimator):
     def _summarise(self, rows: Source, shift: Floats | None) -> Any:
         raise NotImplementedError
 
+    def _summarises(self, rows: Source) -> bool:
+        """Whether `fit` takes a summary. If not, no rows can be added to its own."""
+        return True
+
     def _solve(self, rows: Source, names: Names, summary: Any) -> None:
         raise NotImplementedError
 
@@ -66,7 +70,7 @@ class Summarising(Estimator):
         self.__dict__.pop("_summary", None)
         with self._threads(X):
             rows, names = self._source(X, *targets)
-            summary = self._summarise(rows, None)
+            summary = self._summarise(rows, None) if self._summarises(rows) else None
             self._solve(rows, names, summary)
         self._summary, self._rounding = summary, rows.rounding
         return self
@@ -75,6 +79,11 @@ class Summarising(Estimator):
     def _fit_more(self, X: Any, *targets: Any) -> Self:
         """A bad batch is refused and changes nothing. An unsolvable one is kept."""
         earlier = getattr(self, "_summary", None)
+        if earlier is None and hasattr(self, "_summary"):
+            raise InputError(
+                "With far more columns than rows, fit keeps no summary to add rows to. "
+                "Give all the batches to partial_fit of a new estimator."
+            )
         with self._threads(X):
             rows, names = self._rows(X, *targets, more=earlier is not None, part=True)
             summary = self._summarise(rows, earlier.shift if earlier else None)

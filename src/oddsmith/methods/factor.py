@@ -15,7 +15,7 @@ from scipy.linalg import blas, lapack
 from ..compute import exact, threads, triangular
 from ..compute.blocks import Block, Source
 from ..compute.device import to_host
-from ..compute.jit import Bools, Floats
+from ..compute.jit import Bools, Floats, Ints
 from ..compute.scores import linear_scores
 from ..errors import listed
 from .base import Names, refuse_overflow
@@ -26,6 +26,7 @@ MOST_INFLATION = 1e6  # leaves ten digits
 # it is aliased however precisely it was stored. NIST's Filip leaves 5e-8.
 _ALIASED = 1e-10
 _MOST_PROBES = 32  # suspects whose residuals are taken one by one
+EXPLAINED = 10  # aliased columns whose partners are named
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -256,31 +257,36 @@ def eligible_columns(count: int, *, intercept: bool = True) -> Bools:
     return eligible
 
 
-def aliased_notes(factor: Factor, names: Names) -> tuple[str, ...]:
-    """A sentence for each column that was left out, naming what it repeats."""
-    kept = factor.kept[1 : 1 + len(names.columns)]
+def aliased_notes(
+    factor: Factor, names: Names, kept: Bools | None = None
+) -> tuple[str, ...]:
+    """A sentence for each column that was left out, naming what it repeats.
+
+    `kept` is for a factor that ends early, though not before the columns explained.
+    """
+    kept = (factor.kept if kept is None else kept)[1 : 1 + len(names.columns)]
     if np.count_nonzero(kept) == kept.size:
         return ()
+
+    def named(columns: Ints) -> str:
+        return listed((names.columns[j] for j in columns), count=columns.size)
+
     first = 1 if factor.kept[0] else 0
     length = np.sqrt((factor.upper[first:] ** 2).sum(axis=0))
     notes = []
     aliased = np.flatnonzero(~kept)
-    for j in aliased[:10]:
+    for j in aliased[:EXPLAINED]:
         share = np.abs(factor.unit[1 : 1 + j, 1 + j]) * length[1 : 1 + j]
-        partners = [
-            names.columns[i]
-            for i in np.flatnonzero(share > 1e-6 * length[1 + j]).tolist()
-        ]
+        partners = np.flatnonzero(share > 1e-6 * length[1 + j])
         flat = length[1 + j] <= 1e-13 * abs(factor.shift[j] * factor.upper[0, 0])
         cause = (
-            f"a combination of {listed(partners)}"
-            if partners and not flat
+            f"a combination of {named(partners)}"
+            if partners.size and not flat
             else "constant"
         )
         notes.append(
             f'"{names.columns[j]}" is aliased and has no estimate: it is {cause}.'
         )
-    if aliased.size > 10:
-        rest = listed(names.columns[j] for j in aliased[10:])
-        notes.append(f"Also aliased: {rest}.")
+    if aliased.size > EXPLAINED:
+        notes.append(f"Also aliased: {named(aliased[EXPLAINED:])}.")
     return tuple(notes)

@@ -1,14 +1,16 @@
 """Least squares: β minimises Σ w (y - offset - x'β)² + ridge ‖slopes‖²."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
-from ..compute.blocks import Matrix, Source
+from ..compute.blocks import Matrix, Rows, Source
 from ..compute.jit import Floats
 from .base import Names
 from .factor import (
+    EXPLAINED,
     Factor,
     aliased_notes,
     eligible_columns,
@@ -17,6 +19,7 @@ from .factor import (
 )
 from .linear import Linear
 from .moments import Moments, checked_grams, rough_centre, summarise
+from .row_space import row_space, wide_block
 
 _TINY_TABLE = 20_000  # rows × columns², up to which the exact route costs nothing
 
@@ -56,9 +59,22 @@ def fit_least_squares(
 
     `moments`, from `summarise_least_squares`, saves reading the source.
     """
-    moments = moments or summarise_least_squares(source, intercept=intercept)
-    gram = checked_grams(moments, source, names)[0]
-    factor = _factor(source, gram, moments.shift, intercept, ridge)
+    if ridge and (fewer := row_space(source, names, intercept=intercept)):
+        fit = fit_least_squares(
+            fewer.rows, names, intercept=intercept, frequency=frequency, ridge=ridge
+        )
+        return replace(
+            fit,
+            linear=fewer.widened(fit.linear),
+            whitener=fewer.turned(fit.linear, fit.whitener[None])[0],
+            effects=np.zeros(source.shape[1]),
+        )
+    if leading := None if ridge else _leading(source, names, intercept):
+        moments, factor = leading
+    else:
+        moments = moments or summarise_least_squares(source, intercept=intercept)
+        gram = checked_grams(moments, source, names)[0]
+        factor = _factor(source, gram, moments.shift, intercept, ridge)
 
     beta = -factor.unit[None, :-1, -1]
     beta[0, 0] += factor.shift[-1]
@@ -70,8 +86,14 @@ def fit_least_squares(
     if ridge:
         rss = max(rss - ridge * float(beta[0, 1:] @ beta[0, 1:]), 0.0)
         used -= ridge * float((whitener[1:] ** 2).sum())  # the hat matrix's trace
-    n = float(gram[0, 0] if frequency else moments.rows[0])
-    notes = aliased_notes(factor, names)
+    n = float(moments.products.sums[0, 0] if frequency else moments.rows[0])
+    kept, shift = factor.kept[:-1], factor.shift[:-1]
+    if leading:
+        rest = 0, source.shape[1] - shift.size
+        kept = np.pad(kept, rest)
+        effects, shift = np.pad(effects, rest), np.pad(shift, rest)
+        beta, whitener = np.pad(beta, [(0, 0), rest]), np.pad(whitener, [rest, (0, 0)])
+    notes = aliased_notes(factor, names, kept)
     if ridge or n <= used:
         root = whitener[:, :0]
         if not ridge:
@@ -86,9 +108,7 @@ def fit_least_squares(
                 "The fit is perfect up to rounding, so its errors and tests mean "
                 "little.",
             )
-    linear = Linear(
-        factor.shift[:-1], factor.kept[:-1], np.ascontiguousarray(beta), root[None]
-    )
+    linear = Linear(shift, kept, np.ascontiguousarray(beta), root[None])
     log_weight = 0.0 if frequency else moments.log_weight
     return LeastSquaresFit(
         linear,
@@ -113,6 +133,25 @@ def summarise_least_squares(
     return summarise(
         source, rough_centre(source, target=True) if shift is None else shift
     )
+
+
+def _leading(
+    source: Source, names: Names, intercept: bool
+) -> tuple[Moments, Factor] | None:
+    """Of a wide table's first columns, if they span the rows and so alias the rest."""
+    if (block := wide_block(source, names)) is None:
+        return None
+    rows, varying = len(block.y), np.flatnonzero(np.ptp(block.x, axis=0))
+    # Levels of categories, and other aliases, may take up some of the first places.
+    for width in varying[rows + EXPLAINED : 2 * rows + EXPLAINED + 1 : rows].tolist():
+        first = Rows(block.x[:, :width], *block[1:], np.resize(source.rounding, width))
+        moments = summarise_least_squares(first, intercept=intercept)
+        gram = checked_grams(moments, first, Names([*islice(names.columns, width)]))[0]
+        eligible = np.r_[eligible_columns(width, intercept=intercept), False]
+        factor = factor_exactly(first, gram, moments.shift, eligible)
+        if np.count_nonzero(factor.kept) == rows:
+            return moments, factor
+    return None
 
 
 def _factor(

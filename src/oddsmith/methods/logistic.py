@@ -86,12 +86,18 @@ def fit_logistic(
     `start`, a fit to similar rows, saves steps and does not change the answer.
     """
     classes, columns = len(names.classes), source.shape[1]
-    _check_options(classes, columns, ridge, firth)
-    if ridge and (fewer := row_space(source, intercept=intercept)):
+    few = (classes - 1) * (1 + source.shape[0]) <= MOST_COEFFICIENTS
+    if (
+        ridge
+        and few
+        and not firth
+        and (fewer := row_space(source, names, intercept=intercept))
+    ):
         fit = fit_logistic(
             fewer.rows, names, intercept=intercept, ridge=ridge, frequency=frequency
         )
         return replace(fit, linear=fewer.widened(fit.linear))
+    _check_options(classes, columns, ridge, firth)
     rows, counts = class_weights(source, classes)
     unit = float(counts.sum() / rows.sum())
     sample = stratified_sample(source, rows)
