@@ -1,5 +1,6 @@
 """Timing a case: ours and each peer in turn, warm, with the answers checked."""
 
+import contextlib
 import gc
 import statistics
 import time
@@ -11,6 +12,7 @@ from typing import Any
 _LEAST_SECONDS = 0.05  # a quicker call is repeated, and timed as a batch
 # Another library's idle threads spin for a while, and would be charged to the next.
 _SETTLE_SECONDS = 0.2
+_CANNOT_FIT = ValueError, TypeError
 
 
 @dataclass
@@ -70,24 +72,27 @@ def run(race: Race, rounds: int) -> Result:
     for name, peer in race.peers.items():
         try:
             cold, theirs = _timed(peer)
-        except (ValueError, TypeError):  # it cannot fit these data
+            # A peer that is far behind when cold will not be the fastest when warm.
+            hopeless = trials and cold > 0.1 + 2 * min(trials.values())
+            trials[name] = (
+                cold
+                if hopeless or cold > 20
+                else min(_seconds(peer) for _ in range(3 if cold < 0.005 else 1))
+            )
+        except _CANNOT_FIT:
             continue
         try:
             race.check(answer, theirs)
         except AssertionError as error:
             faults.append(f"against {name}: {error}")
-        # A peer that is far behind when cold will not be the fastest when warm.
-        hopeless = trials and cold > 0.1 + 2 * min(trials.values())
-        trials[name] = (
-            cold
-            if hopeless or cold > 20
-            else min(_seconds(peer) for _ in range(3 if cold < 0.005 else 1))
-        )
-    fastest = min(trials, key=trials.__getitem__)
-    rounds = min(rounds, max(1, int(60 / trials[fastest])))
-    pairs = [
-        (_seconds(race.ours), _seconds(race.peers[fastest])) for _ in range(rounds)
-    ]
+    for fastest in sorted(trials, key=trials.__getitem__):
+        peer, count = race.peers[fastest], max(1, int(60 / trials[fastest]))
+        # On an aliased column, glum fits or fails as its threads happen to round.
+        with contextlib.suppress(*_CANNOT_FIT):
+            pairs = [
+                (_seconds(race.ours), _seconds(peer)) for _ in range(min(rounds, count))
+            ]
+            break
     peak = _peak_bytes(race.ours) if race.traced else None
     if race.memory_limit and peak > race.memory_limit:
         faults.append(f"memory is past the limit of {race.memory_limit / 1e6:.0f} MB")
