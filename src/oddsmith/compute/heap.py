@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .jit import Floats, Ints, helper
-from .simd import LANES, cell_bytes, load_register, store, where
+from .simd import LANES, cell, cell_bytes, load_register, moved_down, store, where
 
 PADDING = 2 * LANES  # a register of the narrowest keys
 SORTED_UP_TO = 512
@@ -52,20 +52,25 @@ def ascending(keys: NDArray[Any], ids: NDArray[Any]) -> Lists:
 def replace_largest(
     keys: Any, ids: Any, q: Any, key: float, id: int, unused: int = 0
 ) -> None:
-    """Drop the largest of list q's entries, and insert (key, id), which is smaller.
+    """Insert (key, id) in place of the largest of list q's entries, if it is smaller.
 
     A sorted list may leave its first positions `unused`, which spares moving them.
     """
     at, size = unused, keys.shape[1] - PADDING
     if size <= SORTED_UP_TO:
         while at < size and (at < unused + 32 or keys[q, at] > key):
-            own, after = load_register(keys, (q, at)), load_register(keys, (q, at + 1))
-            moved = where(key < own, id, load_register(ids, (q, at)))
-            store(
-                ids, (q, at), where(key < after, load_register(ids, (q, at + 1)), moved)
-            )
-            store(keys, (q, at), where(key < after, after, where(key < own, key, own)))
-            at += 8 * LANES // cell_bytes(keys)
+            # A load that straddled two recent stores would have to wait for both.
+            own, own_ids = load_register(keys, (q, at)), load_register(ids, (q, at))
+            past = at + 8 * LANES // cell_bytes(keys)
+            after = moved_down(own, cell(keys, (q, past)))
+            moved = where(key < own, id, own_ids)
+            moved = where(key < after, moved_down(own_ids, cell(ids, (q, past))), moved)
+            store(ids, (q, at), moved)
+            own = where(key < own, key, own)
+            store(keys, (q, at), where(own < after, after, own))
+            at = past
+        return
+    if not key < keys[q, 0]:
         return
     while 2 * at + 1 < size:
         child = 2 * at + 1

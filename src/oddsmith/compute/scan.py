@@ -114,7 +114,6 @@ def _scan_panels(
             while nearer:
                 lane = lowest_bit(nearer)
                 nearer &= nearer - 1
-                if panel[columns, lane] < squares[q, 0]:
-                    replace_largest(
-                        squares, rows, q, panel[columns, lane], first + start + lane
-                    )
+                replace_largest(
+                    squares, rows, q, panel[columns, lane], first + start + lane
+                )

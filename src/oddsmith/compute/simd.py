@@ -135,6 +135,16 @@ def repeated(_: Any, vector: Any) -> Any:
 
 
 @typed_intrinsic
+def moved_down(_: Any, vector: Any, last: Any) -> Any:
+    """The lanes after the first, and then the scalar `last`."""
+
+    def emit(e: Emitter, v: Any, s: Any) -> Any:
+        return e.shuffle(v, e.broadcast(s, last, vector), range(1, vector.lanes + 1))
+
+    return lower(vector, (vector, last), emit)
+
+
+@typed_intrinsic
 def unstack_sums(_: Any, vector: Any) -> Any:
     """The sum within each of a vector's SPAN registers."""
 

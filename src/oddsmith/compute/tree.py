@@ -44,7 +44,7 @@ from .simd import (
     where,
 )
 
-LEAF = 48  # the most points in a leaf of average size
+LEAF = 96 if LANES == 8 else 48  # the most points in a leaf of average size
 _SCANNED = 16  # points of a leaf at once
 _load_points, _fill_points = loader(_SCANNED), filler(_SCANNED)
 _SAMPLE = 63
@@ -299,7 +299,7 @@ def _search(
     if not is its box measured, which is tighter and takes longer. One list serves
     each query in turn, and is emptied from its far end.
     """
-    leaves, count = edges.shape[0] // 2, rows.shape[1]
+    leaves, count = np.uint64(axes.size), rows.shape[1]
     for q in range(queries.shape[0]):
         for j in range(queries.shape[1]):
             query[j] = queries[q, j]
@@ -334,11 +334,11 @@ def _search(
                     (1 << min(last - t, _SCANNED)) - 1
                 )
                 store(lanes, (0,), square)
+                # A second look at the bar would often be mispredicted.
                 while nearer:
                     lane = lowest_bit(nearer)
                     nearer &= nearer - 1
-                    if cell(lanes, (lane,)) < keys[0, 0]:
-                        replace_largest(keys, found, 0, cell(lanes, (lane,)), t + lane)
+                    replace_largest(keys, found, 0, cell(lanes, (lane,)), t + lane)
         for i in range(count):
             at = np.uint64(count - 1 - i)
             squares[q, i], rows[q, i] = keys[0, at], ids[np.uint64(found[0, at])]
