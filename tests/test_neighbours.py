@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import oddsmith as od
-from oddsmith.compute import blocks, cells, grid, screen, search, simd
+from oddsmith.compute import blocks, cells, grid, plan, screen, search, simd
 
 
 def points(kind, rows, columns, rng):
@@ -199,6 +199,48 @@ def test_ties_among_indicators_do_not_pass_for_a_blunt_screen(monkeypatch):
     np.testing.assert_allclose(found, near @ y / near.sum(axis=1), atol=1e-14)
 
 
+def test_a_few_queries_with_ties_build_no_tree(monkeypatch):
+    monkeypatch.setattr(search, "Tree", None)
+    rng = np.random.default_rng(0)
+    x, queries = (rng.integers(3, size=(rows, 12)) for rows in (3000, 31))
+    order = np.argsort(cdist(queries, x, "sqeuclidean"), axis=1, kind="stable")
+    found = od.KNNRegressor(20).fit(x, x[:, 0]).kneighbors(queries)[1]
+    np.testing.assert_array_equal(found, order[:, :20])
+
+
+@pytest.mark.parametrize("queries", [5, 300])
+@pytest.mark.parametrize("kind", ["normal", "tight clusters", "heavy tails"])
+def test_float32_rows_are_measured_in_float64(kind, queries):
+    rng = np.random.default_rng(queries)
+    x = (1e25 * points(kind, 2000, 21, rng)).astype(np.float32)  # no square fits
+    asked = 1e25 * points(kind, queries, 21, rng)
+    single, double = (
+        od.KNNRegressor().fit(x.astype(kind), np.zeros(len(x))).kneighbors(asked)
+        for kind in (np.float32, np.float64)
+    )
+    np.testing.assert_array_equal(single, double)
+    np.testing.assert_allclose(single[0], np.sort(cdist(asked, x))[:, :5], rtol=1e-13)
+
+
+def test_float32_rows_are_not_copied():
+    x = np.random.default_rng(0).standard_normal((40_000, 100), np.float32)
+    od.KNNRegressor().fit(x[:500], x[:500, 0]).predict(x[:100])  # compiles
+    tracemalloc.start()
+    od.KNNRegressor().fit(x, x[:, 0]).predict(x[:100])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < x.nbytes
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("value", [np.nan, -np.inf])
+def test_a_bad_float32_cell_is_named(value, order):
+    x = np.ones((300, 9), np.float32, order)
+    x[217, 4] = value
+    with pytest.raises(od.InputError, match=r'"x4" holds .* index 217'):
+        od.KNNRegressor().fit(x, np.arange(300))
+
+
 def test_k_above_the_row_count_is_refused():
     with pytest.raises(od.InputError, match=r"k is 9, but .* only 4 rows.* at most 4"):
         od.KNNRegressor(9).fit(np.eye(4), np.arange(4))
@@ -208,8 +250,8 @@ def test_k_above_the_row_count_is_refused():
 def test_the_8_bit_screen_is_exact_even_where_it_is_no_use(kind, monkeypatch):
     if not simd.QUAD_BITS:
         pytest.skip("this processor has no 8-bit product")
-    monkeypatch.setattr(search, "_coarse_spare", lambda *_: 1.0)
-    monkeypatch.setattr(search.Search, "_coarse_pays", lambda *_: True)
+    monkeypatch.setattr(plan, "_coarse_spare", lambda *_: 1.0)
+    monkeypatch.setattr(plan.Plan, "coarse_pays", lambda *_: True)
     rng = np.random.default_rng(0)
     x, queries = points(kind, 5001, 43, rng), points(kind, 200, 43, rng)
     queries[:3] *= 1000
@@ -217,18 +259,12 @@ def test_the_8_bit_screen_is_exact_even_where_it_is_no_use(kind, monkeypatch):
     np.testing.assert_allclose(found, np.sort(cdist(queries, x))[:, :5], rtol=1e-13)
 
 
-def always_in_cells(self, plan, count):
-    self._cells = cells.Cells(
-        cells.Projected(self.x, plan.centre, self.scale, plan.axes)
-    )
-
-
 @pytest.mark.parametrize("columns", [8, 21])
 @pytest.mark.parametrize("kind", KINDS)
 def test_passing_cells_by_loses_no_neighbour(kind, columns, monkeypatch):
     monkeypatch.setattr(cells, "_LEAF", 20)
-    monkeypatch.setattr(search, "_dimensions", lambda *_: 99)
-    monkeypatch.setattr(search.Search, "_make_cells", always_in_cells)
+    monkeypatch.setattr(plan, "_dimensions", lambda *_: 99)
+    monkeypatch.setattr(plan.Plan, "share_in_cells", lambda *_: 1.0)
     rng = np.random.default_rng(columns)
     x, queries = points(kind, 3000, columns, rng), points(kind, 200, columns, rng)
     queries[:3] *= 1000

@@ -15,17 +15,18 @@ from numpy.typing import NDArray
 from .jit import (
     Floats,
     In1,
-    In2,
     Index1,
     Ints,
     Out1,
     Out2,
+    StoredRows,
     helper,
     kernel,
 )
 from .simd import (
     LANES,
     QUAD_BITS,
+    as_floats,
     cell,
     fill,
     load,
@@ -107,7 +108,7 @@ def query_words(queries: Words, narrow: bool) -> Words:
 
 @kernel
 def _round(
-    x: In2,
+    x: StoredRows,
     centre: In1,
     factor: In1,
     coarse: bool,
@@ -135,7 +136,7 @@ def _round(
         for start in range(0, columns, LANES):
             j = min(start, columns - LANES)  # the last overlaps the one before
             prefetch(x, (coming, j), 0)
-            z = (load(x, (row, j)) - load(centre, (j,))) * load(factor, (j,))
+            z = (as_floats(load(x, (row, j))) - load(centre, (j,))) * load(factor, (j,))
             z = where(z < edge, z, edge)
             store(point, (j,), where(z < 0.0 - edge, 0.0 - edge, z))
         for j in range(0, columns if coarse and NARROW else 0, 4 * RUN):

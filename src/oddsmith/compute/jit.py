@@ -33,8 +33,6 @@ Bools = NDArray[np.bool_]
 
 # Inputs may be read-only. Only a Table may have any strides.
 Table = Annotated[Floats, types.Array(types.float64, 2, "A", readonly=True)]
-# The same, for a first argument that may also be float32. That is compiled apart.
-Stored = Annotated[Table, "or float32"]
 In1 = Annotated[Floats, types.Array(types.float64, 1, "C", readonly=True)]
 In2 = Annotated[Floats, types.Array(types.float64, 2, "C", readonly=True)]
 In3 = Annotated[Floats, types.Array(types.float64, 3, "C", readonly=True)]
@@ -45,6 +43,9 @@ Out2 = Annotated[Floats, types.float64[:, ::1]]
 Out3 = Annotated[Floats, types.float64[:, :, ::1]]
 OutIndex1 = Annotated[Ints, types.int64[::1]]
 OutIndex2 = Annotated[Ints, types.int64[:, ::1]]
+# For a first argument that may also be float32. That is compiled apart.
+Stored = Annotated[Table, "or float32"]
+StoredRows = Annotated[In2, "or float32"]
 
 NO_FLOATS: Floats = np.empty(0)
 NO_INDEX: Ints = np.empty(0, np.int64)
@@ -67,7 +68,7 @@ if hasattr(os, "register_at_fork"):
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
     """Compile `function` at its first call, and cache it on disk if possible."""
     compiled: dict[bool, Callable[P, R]] = {}
-    stored = next(iter(function.__annotations__.values())) is Stored
+    stored = next(iter(function.__annotations__.values())) in (Stored, StoredRows)
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> R:

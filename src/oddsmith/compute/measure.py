@@ -10,11 +10,13 @@ from .jit import (
     Index2,
     Ints,
     Out2,
+    StoredRows,
     helper,
     kernel,
 )
 from .simd import (
     LANES,
+    as_floats,
     fill,
     load,
     multiply_add,
@@ -41,7 +43,7 @@ def _measure(x: In2, scale: In1, queries: In2, rows: Index2, squares: Out2) -> N
 
 @helper
 def exact_square(
-    x: In2, scale: In1, queries: In2, rows: Index2, q: int, i: int
+    x: StoredRows, scale: In1, queries: In2, rows: Index2, q: int, i: int
 ) -> float:
     """From query q to its candidate i."""
     columns = x.shape[1]
@@ -50,7 +52,8 @@ def exact_square(
     coming = rows[q, min(i + 2, rows.shape[1] - 1)]
     for j in range(0, whole, LANES):
         prefetch(x, (coming, j), 0)
-        gap = (load(x, (row, j)) - load(queries, (q, j))) * load(scale, (j,))
+        gap = as_floats(load(x, (row, j))) - load(queries, (q, j))
+        gap = gap * load(scale, (j,))
         square = multiply_add(gap, gap, square)
     rest = 0.0
     for j in range(whole, columns):

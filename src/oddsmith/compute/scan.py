@@ -6,7 +6,7 @@ For a small table, or a few queries, building an index costs more than it saves.
 import numpy as np
 
 from . import threads
-from .blocks import Matrix, as_floats, row_spans
+from .blocks import Matrix, row_spans, rows_of
 from .heap import Found, ascending, drained, new_lists, replace_largest
 from .jit import (
     NO_INDEX,
@@ -19,11 +19,21 @@ from .jit import (
     Out1,
     Out2,
     OutIndex2,
-    Table,
+    Stored,
+    helper,
     kernel,
 )
 from .panels import new_panel, pack
-from .simd import WIDE, bits, fill_wide, load_wide, lowest_bit, multiply_add, store
+from .simd import (
+    WIDE,
+    bits,
+    cell,
+    fill_wide,
+    load_wide,
+    lowest_bit,
+    multiply_add,
+    store,
+)
 
 
 def nearest_by_scan(x: Matrix, scale: Floats, queries: Floats, count: int) -> Found:
@@ -31,9 +41,9 @@ def nearest_by_scan(x: Matrix, scale: Floats, queries: Floats, count: int) -> Fo
 
     def of_block(span: slice) -> tuple[Floats, Ints]:
         squares, rows = new_lists(len(queries), count)
-        panel = new_panel(scale.size + 1, WIDE)
+        panel = new_panel(scale.size + 2, WIDE)
         _scan_panels(
-            as_floats(x[span]),
+            rows_of(x, span, expand=False),
             span.start,
             NO_INDEX,
             np.zeros(scale.size),
@@ -85,7 +95,7 @@ def _scan(x: In3, queries: In2, sums: Out1, squares: Out2, rows: OutIndex2) -> N
 
 @kernel
 def _scan_panels(
-    x: Table,
+    x: Stored,
     first: int,
     order: Index1,
     zeros: In1,
@@ -95,25 +105,40 @@ def _scan_panels(
     squares: Out2,
     rows: OutIndex2,
 ) -> None:
-    """The panel's last row takes the distances."""
-    columns, scaled = scale.size, False
+    """Two queries at a time share each load. The panel's last rows take their sums."""
+    columns, last, scaled = scale.size, queries.shape[0] - 1, False
     for j in range(columns):
         scaled |= scale[j] != 1
     for start in range(0, x.shape[0], WIDE):
         count = min(WIDE, x.shape[0] - start)
         pack(x, order, start, count, zeros, panel)
-        for q in range(queries.shape[0]):
-            square = fill_wide(0.0)
-            for j in range(columns):
-                gap = load_wide(panel, (j, 0)) - queries[q, j]
-                if scaled:
-                    gap = gap * scale[j]
-                square = multiply_add(gap, gap, square)
-            nearer = bits(square < squares[q, 0]) & ((1 << count) - 1)
-            store(panel, (columns, 0), square)
-            while nearer:
-                lane = lowest_bit(nearer)
-                nearer &= nearer - 1
-                replace_largest(
-                    squares, rows, q, panel[columns, lane], first + start + lane
-                )
+        for pair in range(0, last + 1, 2):
+            second = min(pair + 1, last)
+            if scaled:  # LLVM would leave this test inside the loop
+                _add_squares(panel, scale, True, queries, pair, second)
+            else:
+                _add_squares(panel, scale, False, queries, pair, second)
+            for q in range(pair, second + 1):
+                own = columns + q - pair
+                nearer = bits(load_wide(panel, (own, 0)) < cell(squares, (q, 0)))
+                nearer &= (1 << count) - 1
+                while nearer:
+                    lane = lowest_bit(nearer)
+                    nearer &= nearer - 1
+                    square = cell(panel, (own, lane))
+                    replace_largest(squares, rows, q, square, first + start + lane)
+
+
+@helper
+def _add_squares(
+    panel: Out2, scale: In1, scaled: bool, queries: In2, first: int, second: int
+) -> None:
+    one = other = fill_wide(0.0)
+    for j in range(scale.size):
+        values = load_wide(panel, (j, 0))
+        a, b = values - cell(queries, (first, j)), values - cell(queries, (second, j))
+        if scaled:
+            a, b = a * scale[j], b * scale[j]
+        one, other = multiply_add(a, a, one), multiply_add(b, b, other)
+    store(panel, (scale.size, 0), one)
+    store(panel, (scale.size + 1, 0), other)

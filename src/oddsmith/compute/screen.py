@@ -39,6 +39,7 @@ from .jit import (
     Out1,
     Out2,
     OutIndex1,
+    StoredRows,
     helper,
     kernel,
     scratch,
@@ -350,7 +351,7 @@ def _beats(scores: Vector, bar: Words1, q: int) -> Any:
 
 @kernel
 def _measure_within(
-    x: In2,
+    x: StoredRows,
     scale: In1,
     queries: In2,
     rows: Index2,

@@ -9,23 +9,23 @@ query that a screen is too blunt for goes on to a sharper index: from 8 bits to
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import threads
-from .blocks import as_floats
-from .cells import Cells, Projected, principal_axes, share_searched
-from .grid import MOST_COARSE_COLUMNS, NARROW, coarse_unit, fine_unit
+from .blocks import rows_of
+from .cells import Cells, Projected
+from .grid import fine_unit
 from .heap import Found
 from .jit import Bools, Floats, Ints
 from .measure import ranked
 from .mixed import Mixed
+from .plan import TREE_DIMENSIONS, Plan
 from .scan import nearest_by_scan
 from .screen import Screen
-from .simd import QUAD_BITS
-from .tree import LEAF, Tree, cut_spreads
+from .tree import Tree
 
 # Takes the queries' numbers and their candidates; says which are now settled.
 Settle = Callable[[Ints, Found], Bools]
@@ -33,37 +33,8 @@ _Nearest = Callable[[Any, int], Found]
 _Sizes = tuple[int, int]  # how many candidates to measure at least, and to keep
 
 _PILOTS = 64
-_TREE_DIMENSIONS = 7  # measured: beyond this the screen is faster
+_SPARE = 1.125  # times the candidates needed, which covers most ties and rounding
 _FEW_QUERIES = 32  # scanning for this many costs about as much as building a screen
-_COARSE_ROWS = 10_000  # with fewer, the extra candidates cost more than 8 bits save
-_COARSE_PRODUCTS = 5e8  # with fewer, so does finding out whether they would serve
-
-
-class _Plan:
-    """What a sample tells of the screens. None serves rows of few real dimensions."""
-
-    def __init__(self, x: NDArray[Any], scale: Floats) -> None:
-        sample = as_floats(x[:: len(x) // 256 | 1])
-        self.centre = np.sort(sample, axis=0)[len(sample) // 2].copy()
-        self.sample, self.rows = (sample - self.centre) * scale, len(x)
-        self.screens = _dimensions(self.sample, len(x)) > _TREE_DIMENSIONS
-        self.screens &= len(x) < 2**30  # they number the rows in 32 bits
-
-    @functools.cached_property
-    def coarse_unit(self) -> float:
-        return coarse_unit(self.sample)
-
-    @functools.cached_property
-    def spare(self) -> float:
-        return _coarse_spare(self.crowding, self.centre.size, self.coarse_unit)
-
-    @functools.cached_property
-    def crowding(self) -> "_Crowding | None":
-        return _crowding(self.sample, self.rows)
-
-    @functools.cached_property
-    def axes(self) -> Floats:
-        return principal_axes(self.sample)
 
 
 class Search:
@@ -74,11 +45,10 @@ class Search:
 
     def __init__(self, x: NDArray[Any], scale: Floats) -> None:
         self.x, self.rows, self.scale = x, len(x), scale
-        self._wide = x.shape[1] > _TREE_DIMENSIONS
+        self._wide = x.shape[1] > TREE_DIMENSIONS
         self._scans_left = _FEW_QUERIES * (1 if self._wide else 4)
-        self._products = 0  # that the screens have been asked for so far
         self._tree: Tree | None = None
-        self._plan: _Plan | None = None
+        self._plan: Plan | None = None
         self._cells: Cells | None = None
         self._share = 1.0  # of the rows that a query is screened against
         self._screens: dict[bool, Screen] = {}
@@ -88,38 +58,40 @@ class Search:
         pending = np.arange(len(queries))
         if self._wide and (self._plan or pending.size > self._scans_left):
             pending = self._run_screens(queries, pending, count, settle)
+        if not pending.size:
+            return
         nearest: _Nearest
-        while pending.size:
-            if self._tree is None and pending.size <= self._scans_left:
-                self._scans_left -= pending.size
-                nearest = functools.partial(nearest_by_scan, self.x, self.scale)
-            else:
-                tree = self._tree = self._tree or Tree(self.x, self.scale)
-                nearest, pending = (
-                    tree.nearest,
-                    _by_locality(tree.planes.leaves_of, queries, pending),
-                )
-            if self._wide:
-                nearest = functools.partial(self._remeasured, nearest)
-            size = 4096 if self._tree else None
-            pending = _ask(nearest, self.rows, queries, pending, count, settle, size)[0]
-            count *= 4
+        if self._tree is None and pending.size <= self._scans_left:
+            self._scans_left -= pending.size
+            nearest = functools.partial(nearest_by_scan, self.x, self.scale)
+            count = _with_spare(count, _SPARE)  # or a tie would cost a second scan
+        else:
+            tree = self._tree = self._tree or Tree(self.x, self.scale)
+            nearest = tree.nearest
+            pending = _by_locality(tree.planes.leaves_of, queries, pending)
+        if self._wide:
+            nearest = functools.partial(self._remeasured, nearest)
+        size = 4096 if self._tree else None
+        _ask_until_settled(nearest, self.rows, queries, pending, count, settle, size)
 
     def _run_screens(
         self, queries: NDArray[Any], pending: Ints, count: int, settle: Settle
     ) -> Ints:
         """Return the queries for which the screens are too blunt."""
-        plan = self._plan = self._plan or _Plan(self.x, self.scale)
-        self._products += pending.size * self.x.size
-        if plan.screens and not self._cells:
-            self._make_cells(plan, count)
+        plan = self._plan = self._plan or Plan(self.x, self.scale)
+        plan.queries += pending.size
+        if plan.screens and not self._cells and (share := plan.share_in_cells(count)):
+            self._cells = Cells(Projected(self.x, plan.centre, self.scale, plan.axes))
+            self._share, self._screens = share, {}
         for coarse in (True, False) * plan.screens:
-            if not pending.size or (coarse and not self._coarse_pays(plan, count)):
+            if not pending.size or (
+                coarse and not plan.coarse_pays(count, self._share)
+            ):
                 continue
             screen = self._screen(plan, coarse)
             if self._cells:
                 pending = _by_locality(self._cells.leaves_of, queries, pending)
-            sizes = count, 3 + int(count * (plan.spare if coarse else 1.125))
+            sizes = count, _with_spare(count, plan.spare if coarse else _SPARE)
             # In clusters most queries need more candidates, which a few show for all.
             step = pending.size // _PILOTS if pending.size >= 8 * _PILOTS else 1
             blunt, sizes = _sift(screen, queries, pending[::step].copy(), sizes, settle)
@@ -129,38 +101,15 @@ class Search:
             )
         return pending
 
-    def _make_cells(self, plan: _Plan, count: int) -> None:
-        """If the rows passed by would repay them, in nanoseconds as measured."""
-        rows, columns = self.x.shape
-        screening, queries = rows * (10 + columns) / 200, self._products / self.x.size
-        cost = 400 + 25 * count + (rows + 20_000) * (85 + columns) / queries
-        if screening < cost or not plan.crowding:
-            return
-        radius = plan.crowding.radius(count + 3)
-        share = share_searched(plan.sample @ plan.axes, rows, radius)
-        if (1 - share) * screening > cost:
-            self._cells = Cells(Projected(self.x, plan.centre, self.scale, plan.axes))
-            self._share, self._screens = share, {}
-
-    def _coarse_pays(self, plan: _Plan, count: int) -> bool:
-        """Whether 8 bits save more than their extra candidates cost, as measured."""
-        rows, columns = self.rows * self._share, self.scale.size
-        if not QUAD_BITS or rows < _COARSE_ROWS or columns > MOST_COARSE_COLUMNS:
-            return False
-        if self._products < _COARSE_PRODUCTS or not plan.spare:
-            return False
-        widening = 7 * NARROW  # costs as much as so many columns save
-        extra = count * (plan.spare - 1)
-        return bool(extra * (350 + columns) < rows * (columns - widening) / 125)
-
-    def _screen(self, plan: _Plan, coarse: bool) -> Screen:
-        if coarse not in self._screens:
-            self.x = np.ascontiguousarray(as_floats(self.x))
+    def _screen(self, plan: Plan, coarse: bool) -> Screen:
+        # Another thread may drop the screens at any time, having made the cells.
+        if not (screen := self._screens.get(coarse)):
+            self.x = np.ascontiguousarray(rows_of(self.x, slice(None), expand=False))
             unit = plan.coarse_unit if coarse else fine_unit(plan.sample)
-            self._screens[coarse] = Screen(
+            screen = self._screens[coarse] = Screen(
                 self.x, self.scale, plan.centre, unit, self._cells, coarse=coarse
             )
-        return self._screens[coarse]
+        return screen
 
     def _remeasured(self, nearest: _Nearest, queries: Floats, count: int) -> Found:
         """Summed as a screen sums, so that no distance depends on the index used."""
@@ -184,9 +133,25 @@ class SparseSearch:
 
     def run(self, queries: Any, count: int, settle: Settle) -> None:
         pending, nearest = np.arange(len(queries)), self._index.nearest
-        while pending.size:
-            pending = _ask(nearest, self.rows, queries, pending, count, settle, 256)[0]
-            count *= 4
+        _ask_until_settled(nearest, self.rows, queries, pending, count, settle, 256)
+
+
+def _with_spare(count: int, spare: float) -> int:
+    return 3 + int(count * spare)
+
+
+def _ask_until_settled(
+    nearest: _Nearest,
+    rows: int,
+    queries: NDArray[Any],
+    pending: Ints,
+    count: int,
+    settle: Settle,
+    size: int | None,
+) -> None:
+    while pending.size:
+        pending = _ask(nearest, rows, queries, pending, count, settle, size)[0]
+        count *= 4
 
 
 def _sift(
@@ -275,43 +240,3 @@ def _by_locality(
     return pending[
         np.argsort(leaves.astype(np.min_scalar_type(leaves.max())), kind="stable")
     ]
-
-
-def _dimensions(sample: Floats, rows: int) -> int:
-    """In how many columns rows still differ much once a tree has cut them to leaves."""
-    spread = cut_spreads(sample, rows // LEAF)
-    return int(np.sum(spread >= spread.max() / 3))
-
-
-class _Crowding(NamedTuple):
-    """The rows within r of a query number about (r / nearest)^dimension."""
-
-    nearest: float
-    dimension: float
-
-    def radius(self, count: int) -> float:
-        return float(self.nearest * count ** (1 / self.dimension))
-
-
-def _crowding(sample: Floats, rows: int) -> _Crowding | None:
-    """Estimated from the sample's own neighbours, unless too many of those tie."""
-    lengths = np.square(sample).sum(axis=1)
-    squares = np.sort(lengths + lengths[:, None] - 2 * sample @ sample.T)
-    near, far = np.sqrt(np.maximum(np.median(squares[:, [1, 8]], axis=0), 0))
-    if not 0 < near < far:
-        return None
-    # The medians of the 1st and 8th hold 0.69 and 7.7 rows.
-    dimension = np.log(11) / np.log(far / near)
-    return _Crowding(near * (len(sample) / 0.69 / rows) ** (1 / dimension), dimension)
-
-
-def _coarse_spare(crowding: _Crowding | None, columns: int, unit: float) -> float:
-    """How many times k candidates 8 bits would need, or 0 if they are no use.
-
-    A horizon that is short by a share s needs (1 + s)^dimension times as many.
-    """
-    if crowding is None:
-        return 0.0
-    move = 2.3 * (columns / 12) ** 0.5 / unit
-    spare = 1.4 * np.exp(min(1.3 * crowding.dimension * move / crowding.radius(10), 9))
-    return float(spare) if spare < 2 + columns**0.5 / 2 else 0.0

@@ -311,16 +311,18 @@ def usable_rows(x: NDArray[Any], scale: Floats) -> Bools | None:
             return None
         x = device.to_host(x)
 
+    whole = x.T if isinstance(x, np.ndarray) and x.flags.fnc else x
+
     def within(span: slice) -> bool:
-        part = x.part(span).entries if isinstance(x, Mixed) else x[span]
-        plain = part.dtype == np.float64 and part.flags.c_contiguous
-        if plain and np.vdot(part, part) < limit * limit:  # one reading, and not two
+        part = whole.part(span).entries if isinstance(whole, Mixed) else whole[span]
+        plain = part.dtype.kind == "f" and part.itemsize > 2 and part.flags.c_contiguous
+        if plain and float(np.vdot(part, part)) < limit * limit:  # one reading, not two
             return True
         return (
             -limit < float(part.min(initial=0)) and float(part.max(initial=0)) < limit
         )
 
-    if all(threads.each(within, row_spans(x, expand=False))):
+    if all(threads.each(within, row_spans(whole, expand=False))):
         return None
     sizes = (np.abs(x[span], dtype=np.float64) for span in row_spans(x))
     return np.concatenate([(size < limit).all(axis=1) for size in sizes])
