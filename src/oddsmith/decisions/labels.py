@@ -63,9 +63,10 @@ def encode(values: Any, role: str) -> tuple[NDArray[Any], Ints]:
         raise _missing(role, int(np.isnan(array).argmax()))
     if (span := narrow_range(array)) is not None:
         codes = np.subtract(array, span.start, dtype=np.int64, casting="unsafe")
-        present = np.bincount(codes, minlength=len(span)) > 0
-        labels = np.array(span)[present].astype(array.dtype)
-        return labels, codes if present.all() else (np.cumsum(present) - 1)[codes]
+        labels = np.array(span).astype(array.dtype)
+        if len(span) <= 2 or (present := np.bincount(codes) > 0).all():
+            return labels, codes
+        return labels[present], (np.cumsum(present) - 1)[codes]
     # Sorting a sample and looking the rest up beats sorting everything.
     labels = np.unique(array[:: array.size // 1000 | 1])
     codes = places_among(labels, array)

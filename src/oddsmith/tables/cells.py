@@ -13,7 +13,8 @@ import polars as pl
 from ..compute.jit import Bools, Floats, Ints
 from ..decisions.labels import Label, text
 from ..errors import InputError, listed
-from . import dates, forking, numerals
+from . import dates, numerals
+from .coding import FEW_ROWS, coded
 from .columns import Kind, Labels, Values
 from .spelling import MISSING_WORDS, cleaned, folded, recognised, usual_spellings
 from .table import Table, option
@@ -21,13 +22,13 @@ from .table import Table, option
 # How the formula uses a column: bare, inside C(), in arithmetic, or to split rows.
 Role = Literal["term", "category", "number", "key"]
 
-_FEW_ROWS = 100  # Python tells this many words apart sooner than Polars starts to
 _MANY_VALUES = 10
 _TRUTH = {"false": 0, "true": 1}
 _BITS = {"0": 0, "1": 1, "0.0": 0, "1.0": 1}
 _WANTED = {"number": "a number", "date": "a date", "time": "a time of day"}
 _WANTED |= {"duration": "a duration", "boolean": "true or false"}
 _DIGIT = re.compile(r"\d")
+_WORD = re.compile(rf"(?!{dates.MONTH}|(?i:inf))[A-Za-z]")  # no quantity starts so
 _BOUND = re.compile(r"[<>≤≥]=? ?-?[\d.,]+")
 
 
@@ -98,7 +99,8 @@ def learn(table: Table, name: str, role: Role = "term") -> Learned:
         return _labels(table, name, column)
     if not present:
         return Learned(np.full(table.rows, np.nan), "number")
-    if any(map(_DIGIT.search, present)):
+    worded = "%" not in (table.options.dates or "") and all(map(_WORD.match, present))
+    if any(map(_DIGIT.search, present)) and not worded:
         return _quantities(table, name, column, role) or _labels(table, name, column)
     return _labels(table, name, column)
 
@@ -352,7 +354,7 @@ def _column(table: Table, name: str) -> pl.Series:
 def _plain(
     series: pl.Series, table: Table, habit: str = ""
 ) -> tuple[Floats, str] | None:
-    if series.dtype != pl.String or len(series) <= _FEW_ROWS:
+    if series.dtype != pl.String or len(series) <= FEW_ROWS:
         return None
     return numerals.read_plain(series, table.options, table.lean, habit)
 
@@ -386,23 +388,10 @@ def _words(series: pl.Series, table: Table) -> _Words:
         series = series.dt.to_string("%F %T%.f").str.strip_suffix(" 00:00:00")
     elif series.dtype == pl.Duration:
         series = series.dt.to_string("iso")
-    elif series.dtype not in (pl.String, pl.Enum):
+    elif series.dtype not in (pl.String, pl.Enum, pl.Categorical):
         series = series.cast(pl.String)
 
-    if len(series) <= _FEW_ROWS or forking.stranded():
-        raw, positions = series.to_list(), np.arange(len(series))
-    else:
-        declared = isinstance(kind := series.dtype, pl.Enum)
-        if not isinstance(kind, pl.Enum):
-            series = series.cast(kind := pl.Enum(series.unique().drop_nulls()))
-        raw = [*kind.categories, None]
-        physical = series.to_physical()
-        if physical.has_nulls():
-            physical = physical.cast(pl.UInt32).fill_null(len(raw) - 1)
-        positions = physical.to_numpy().astype(np.intp)
-        if declared:  # some of its words may be unused
-            used = np.bincount(positions, minlength=len(raw))
-            raw = [word if n else None for word, n in zip(raw, used, strict=True)]
+    raw, positions = coded(series)
     tidy = [cleaned(text(word)) if word else "" for word in raw]
     words = sorted(set(tidy) - {"", *table.options.missing})
     number = {word: at for at, word in enumerate(words)}

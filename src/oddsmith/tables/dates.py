@@ -23,15 +23,15 @@ _CLOCK = (
     r"(?<h>\d{1,2}):(?<m>[0-5]\d)(?::(?<s>[0-5]\d(?:\.\d+)?))? ?(?<half>[AaPp][Mm])?"
     r" ?(?:Z|UTC|GMT|(?<zone>[-+]\d\d):?(?<zone_m>\d\d)?)?"
 )
-_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
+MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
 _NUMERIC = r"\d{1,2}[-/.]\d{1,2}[-/.]\d{4}"
 # Each shape of a day, with its format once spaces stand between the parts.
 _SHAPES = {
     r"\d{4}[-/.年]\d{1,2}[-/.月]\d{1,2}日?": "%Y %m %d",
-    rf"\d{{1,2}}[- ]{_MONTH}[- ,]+\d{{4}}": "%d %B %Y",
-    rf"{_MONTH}\.? \d{{1,2}},? \d{{4}}": "%B %d %Y",
+    rf"\d{{1,2}}[- ]{MONTH}[- ,]+\d{{4}}": "%d %B %Y",
+    rf"{MONTH}\.? \d{{1,2}},? \d{{4}}": "%B %d %Y",
 }
-_NO_CENTURY = rf"\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d|\d\d?[- ]{_MONTH}[- ]\d\d"
+_NO_CENTURY = rf"\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d|\d\d?[- ]{MONTH}[- ]\d\d"
 _ANY_DAY = "|".join([*_SHAPES, _NUMERIC, _NO_CENTURY])
 
 
@@ -54,7 +54,9 @@ def of_typed(series: pl.Series) -> tuple[Kind, Floats]:
 def read_times(words: Sequence[str]) -> Moments:
     parts = pl.Series(words, dtype=pl.String).str.extract_groups(f"^{_CLOCK}$")
     clock = parts.struct.unnest()
-    return Moments(_seconds(clock) / 3600, clock["h"].is_not_null().to_numpy(), {})
+    alike = clock["h"].is_not_null().to_numpy()
+    seconds = _seconds(clock) if alike.any() else np.full(len(words), np.nan)
+    return Moments(seconds / 3600, alike, {})
 
 
 def read_dates(words: Sequence[str], options: ReadOptions) -> Moments:

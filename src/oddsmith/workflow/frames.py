@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ..tables.coding import coded
+
 Frame = Any  # Polars, or pandas where pandas went in
 
 
@@ -13,11 +15,7 @@ def as_frame(
     columns: Mapping[str, Any] | pl.DataFrame, pandas: bool, index: Any = None
 ) -> Frame:
     """What is missing or undefined becomes null in Polars, and NaN in pandas."""
-    frame = (
-        columns
-        if isinstance(columns, pl.DataFrame)
-        else pl.DataFrame(dict(columns), nan_to_null=True)
-    )
+    frame = columns if isinstance(columns, pl.DataFrame) else polars_frame(columns)
     if not pandas:
         return frame
     import pandas as pd
@@ -28,10 +26,25 @@ def as_frame(
             series.dtype.is_integer() or series.dtype == pl.Boolean
         ):
             return pd.array(series.to_list())
-        return series.to_numpy(writable=True)
+        if series.dtype != pl.String:
+            return series.to_numpy(writable=True)
+        # pandas takes long to find the type of many Python objects.
+        if series.null_count() == len(series):
+            return pd.Series(np.full(len(series), None), dtype=object, copy=False)
+        raw, positions = coded(series)
+        words = pd.Series(raw)
+        return pd.Series(words.array.take(positions), dtype=words.dtype, copy=False)
 
-    return pd.DataFrame(
-        {series.name: convert(series) for series in frame}, index=index, copy=False
+    out = pd.DataFrame({series.name: convert(series) for series in frame}, copy=False)
+    if index is not None:
+        out.index = index
+    return out
+
+
+def polars_frame(columns: Mapping[str, Any]) -> pl.DataFrame:
+    """With null for NaN. Given the mapping, Polars would start threads for that."""
+    return pl.DataFrame(
+        [pl.Series(name, values, nan_to_null=True) for name, values in columns.items()]
     )
 
 

@@ -16,7 +16,7 @@ from ..methods import options
 from ..methods.least_squares import LeastSquaresFit
 from ..methods.uncertainty import log_odds_with_errors, score_errors
 from .cases import Cases
-from .frames import Frame, as_frame
+from .frames import Frame, as_frame, polars_frame
 from .inference import regression
 from .intake import Intake
 from .predictor import Predictions, Predictor
@@ -92,7 +92,7 @@ def spread(columns: Columns, intake: Intake, keep: Sequence[str]) -> pl.DataFram
     """The results spread over all the table's rows, and `problem`."""
     overflowed = ~np.isfinite(next(iter(columns.values())))
     intake.problems.add(intake.good[overflowed], "its values are too large to score")
-    frame = pl.DataFrame(columns, nan_to_null=True)
+    frame = polars_frame(columns)
     if intake.problems.code.any():
         source = np.full(intake.table.rows, np.nan)
         source[intake.good[~overflowed]] = np.flatnonzero(~overflowed)
