@@ -205,6 +205,45 @@ def test_pandas_labels():
     )
 
 
+@pytest.mark.parametrize("rows", [20, 500])
+@pytest.mark.parametrize("kind", ["string", "enum", "categorical", "pandas"])
+def test_categories_are_only_those_in_use(kind, rows):
+    words = [f"w{i}" for i in range(300)]
+    values = (
+        np.random.default_rng(0).choice(["w299", "w7", "w150", None], rows).tolist()
+    )
+    types = {"string": pl.String, "enum": pl.Enum(words), "categorical": pl.Categorical}
+    found = learned(
+        pd.Categorical(values, words)
+        if kind == "pandas"
+        else pl.Series(words + values, dtype=types[kind])[len(words) :]
+    )
+    assert found.values.levels == ("w150", "w299", "w7")
+    assert labels(found) == values
+
+
+@pytest.mark.parametrize(
+    ("words", "options", "kind"),
+    [
+        (["A11", "A12", "Q3"], {}, "text"),
+        (["Mar 5, 2024", "march 6 2024"], {}, "date"),
+        (["D05/03/2024", "D06/03/2024"], {"dates": "D%d/%m/%Y"}, "date"),
+    ],
+)
+def test_a_date_may_begin_with_a_letter(words, options, kind):
+    assert learned(words, **options).kind == kind
+
+
+def test_pandas_columns_keep_their_places_whatever_their_types():
+    frame = pd.DataFrame({f"x{j}": [j + 0.5, j] for j in range(8)})
+    frame = frame.astype({"x2": int, "x5": str})
+    table = read(frame, ["x7", "x2", "x0", "x5", "x3", "x1"])
+    assert table.frame.rows() == [
+        (0.5, 1.5, 2, 3.5, "5.5", 7.5),
+        (0, 1, 2, 3, "5.0", 7),
+    ]
+
+
 def test_pandas_column_names():
     frame = pd.DataFrame([[1, 2, 0], [2, 4, 0], [4, 8.5, 0]])
     assert od.fit("`1` ~ `0`", frame).coefficients()["term"][1] == "0"

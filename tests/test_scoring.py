@@ -323,3 +323,18 @@ def test_rows_without_the_weights_count_once():
     assert "counts once" in found.notes[0]
     with pytest.raises(od.InputError, match='no column "x"'):
         model.evaluate({"y": data["y"]})
+
+
+@pytest.mark.parametrize("rows", [0, 5, 3000])
+@pytest.mark.parametrize("gaps", [False, True])
+def test_pandas_gets_the_words_that_polars_does(rows, gaps):
+    rng = np.random.default_rng(0)
+    model = od.fit("y ~ x", {"x": [1, 2, 3, 4, 5, 6], "y": list("aababb")})
+    x = rng.uniform(0, 7, rows)
+    x[: rows * gaps : 3] = np.nan
+    found = model.predict(pd.DataFrame({"x": x}, index=["same"] * rows))
+    expected = model.predict(pl.DataFrame({"x": x}))
+    assert found.index.tolist() == ["same"] * rows
+    for name in ("decision", "problem"):
+        own = pd.Series(expected[name].to_numpy(), found.index, name=name)
+        pd.testing.assert_series_equal(found[name], own)

@@ -13,7 +13,7 @@ from .objects import series_of
 from .table import ReadOptions, Table
 
 _ORIGIN = "the data"
-_FEW_CELLS = 1 << 18
+_SHORT = 20_000  # rows
 
 
 def read(data: Any, selection: Selection, options: ReadOptions) -> Table:
@@ -80,15 +80,19 @@ def of_polars(
 def _of_pandas(data: Any, selection: Selection, options: ReadOptions) -> Table:
     chosen = _choose(data.columns.tolist(), selection)
     types = data.dtypes.tolist()
+    floats = {name: at for name, at in chosen.items() if types[at] == np.float64}
+    found: dict[str, pl.Series] = {}
     # Making a pandas Series takes longer than copying a short column.
-    if data.size <= _FEW_CELLS and all(kind == np.float64 for kind in types):
-        plain = data.to_numpy().T
-        columns = [pl.Series(name, plain[at]) for name, at in chosen.items()]
-    elif 3 * len(chosen) > data.shape[1]:  # `iloc` takes three times as long for each
+    if len(data) <= _SHORT and len(floats) > 3:
+        plain = data.take([*floats.values()], axis=1).to_numpy().T
+        found = dict(zip(floats, map(pl.Series, floats, plain), strict=True))
+    others = {name: at for name, at in chosen.items() if name not in found}
+    if 3 * len(others) > data.shape[1]:  # `iloc` takes three times as long for each
         every = [column for _, column in data.items()]
-        columns = [_from_pandas(name, every[at]) for name, at in chosen.items()]
+        found |= {name: _from_pandas(name, every[at]) for name, at in others.items()}
     else:
-        columns = [_from_pandas(name, data.iloc[:, at]) for name, at in chosen.items()]
+        found |= {n: _from_pandas(n, data.iloc[:, at]) for n, at in others.items()}
+    columns = [found[name] for name in chosen]
     categorical = sys.modules["pandas"].CategoricalDtype
     return Table(
         pl.DataFrame(columns),
