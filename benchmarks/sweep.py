@@ -10,11 +10,12 @@ import pandas as pd
 import polars as pl
 from scipy import sparse
 from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
 
 import oddsmith as od
 
 from . import data, frames, races
-from .harness import case
+from .harness import Race, case
 
 
 def predictors(kind, rows, columns, seed=0):
@@ -109,7 +110,42 @@ def from_frame(method, library, rows):
     frame = library.DataFrame({**{f"x{j}": x[:, j].copy() for j in range(20)}, "y": y})
     names = list(frame.columns[:-1])
     make = races.least_squares if method == "least-squares" else races.logistic
-    race = make(x, y, feed=lambda: frame[names].to_numpy())
+    return _by_formula(make(x, y, feed=lambda: frame[names].to_numpy()), frame)
+
+
+def with_text(library, rows, predict):
+    """Ten numbers and three columns of labels. The peers make their own indicators."""
+    x, rng = data.correlated(rows, 10), np.random.default_rng(4)
+    labels = np.array([f"A{i}" for i in range(6)])
+    text = {f"c{j}": rng.choice(labels, rows) for j in range(3)}
+    classes, y = np.array(["no", "yes"]), data.classes(x)
+    numbers = {f"x{j}": x[:, j].copy() for j in range(10)}
+    frame = library.DataFrame(numbers | text | {"y": classes[y]})
+
+    def feed():
+        own = frame[[*numbers, *text]]
+        if library is pd:
+            return pd.get_dummies(own, drop_first=True).to_numpy(float)
+        return own.to_dummies([*text]).drop(f"{name}_A0" for name in text).to_numpy()
+
+    if not predict:
+        return _by_formula(races.logistic(feed(), y, feed=feed), frame)
+    ours = od.fit("y ~ .", frame)
+    theirs = LogisticRegression(C=np.inf, tol=1e-10, solver="newton-cholesky")
+    theirs.fit(feed(), y)
+
+    def decide():
+        p = theirs.predict_proba(feed())
+        found = {"decision": classes[p.argmax(axis=1)], "expected_loss": p.min(axis=1)}
+        return library.DataFrame({"p_no": p[:, 0], "p_yes": p[:, 1], **found})
+
+    def check(a, b):
+        np.testing.assert_allclose(a["expected_loss"], b["expected_loss"], atol=1e-7)
+
+    return Race(lambda: ours.predict(frame), {"scikit-learn": decide}, check)
+
+
+def _by_formula(race, frame):
     check, race.ours = race.check, lambda: od.fit("y ~ .", frame)
     race.check = lambda a, b: check(np.asarray(a.coefficients()["estimate"]), b)
     race.memory_limit = None
@@ -223,6 +259,9 @@ for _shape in (
 for _kind, *_shape in (
     ("sparse", 20_000, 1000, 1000, 10),
     ("clustered", 25_000, 40, 1500, 80),
+    ("integer", 40_000, 17, 30, 80),
+    ("float32", 25_000, 200, 16, 5),
+    ("float32", 100_000, 128, 500, 10),
 ):
     _name = "Neighbours, {:,} × {:,}, {:,} queries, k = {}, {}".format(*_shape, _kind)
     add(_name, neighbours, _kind, *_shape)
@@ -251,4 +290,14 @@ for _method in ("least-squares", "logistic"):
                 _method,
                 _library,
                 _rows,
+            )
+for _name in ("od.fit", "model.predict"):
+    for _library in (pd, pl):
+        for _rows in (5000, 500_000):
+            add(
+                f"`{_name}`, logistic, {_library.__name__}, {_rows:,} × 13, with text",
+                with_text,
+                _library,
+                _rows,
+                _name != "od.fit",
             )
