@@ -222,6 +222,19 @@ def test_categories_are_only_those_in_use(kind, rows):
     assert labels(found) == values
 
 
+@pytest.mark.parametrize("gaps", [False, True])
+@pytest.mark.parametrize(("early", "late"), [(0, 3), (1, 1), (2, 0), (5, 9), (200, 40)])
+@pytest.mark.parametrize("library", [pl, pd])
+def test_words_may_first_appear_late_in_a_column(library, early, late, gaps):
+    rng = np.random.default_rng(early)
+    words = [f"w{i}" for i in range(early + late)]
+    values = rng.choice(words[:early] or [None], 300).tolist()
+    values += rng.choice(words + [None] * gaps, 70_000).tolist()
+    found = learned(library.Series(values))
+    assert found.values.levels == tuple(sorted(words))
+    assert labels(found) == values
+
+
 @pytest.mark.parametrize(
     ("words", "options", "kind"),
     [
@@ -274,20 +287,20 @@ def test_columns_of_different_lengths_are_refused():
 def test_pandas_needs_no_pyarrow_and_a_clean_file_no_other_reader():
     script = """
 import sys
-sys.modules["pyarrow"] = None
+for name in ("pyarrow", "charset_normalizer", "python_calamine", "xlsxwriter"):
+    sys.modules[name] = None  # which makes importing it an error
 import pandas as pd
 from oddsmith.tables import cells, reading, writing
 frame = pd.DataFrame({"s": ["a"], "c": pd.Categorical(["b"]), "n": pd.array([1])})
 frame["t"] = pd.Timestamp("2024-01-01", tz="UTC")
 table = reading.read(frame, [], everything=True)
 print(*(cells.learn(table, name).kind for name in table.names))
-reading.read("example:default", ["balance"])
-print({"charset_normalizer", "python_calamine", "xlsxwriter"} & set(sys.modules))
+print(reading.read("example:default", ["balance"]).rows)
 """
     done = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True
     )
-    assert done.stdout.splitlines() == ["text text number date", "set()"], done.stderr
+    assert done.stdout.splitlines() == ["text text number date", "10000"], done.stderr
 
 
 @pytest.mark.parametrize("name", ["csv_na_words", "formula_unicode"])

@@ -168,7 +168,7 @@ def _from_numpy(name: str, values: Any) -> pl.Series:
 
 
 def _from_pandas(name: str, column: Any) -> pl.Series:
-    """Without PyArrow, and without a copy where the column is a plain array."""
+    """With no need of PyArrow, and without a copy where the column is a plain array."""
     dtype = column.dtype
     if getattr(dtype, "tz", None) is not None:
         return _from_numpy(name, column.dt.tz_convert(None).to_numpy())
@@ -179,6 +179,8 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
         gaps = column.isna().to_numpy()
         series = _from_numpy(name, plain)
         return series.set(pl.Series(gaps), None) if gaps.any() else series
+    if dtype.name in ("str", "string") and dtype.storage == "pyarrow":
+        return pl.Series(name, column.array.__arrow_array__())
     try:
         codes, found = (
             (column.cat.codes.to_numpy(), dtype.categories)

@@ -111,6 +111,10 @@ def read_plain(
     mark = options.decimal_mark or ("," if lean < -1 else "." if lean >= 0 else "")
     if not mark or options.missing or habit == _OTHER[mark]:
         return None
+    if (first := cells.item(0) or "")[
+        :1
+    ].isalpha() and first.lower() not in MISSING_WORDS:
+        return None
     for part in (cells.head(100), cells):  # most other columns show it at once
         if part.str.contains(rf"^0[0-9]|^[0-9]{{16}}|[{_OTHER[mark]}]").any():
             return None

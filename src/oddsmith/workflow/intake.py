@@ -15,7 +15,7 @@ from ..compute.jit import NO_FLOATS, Bools, Ints
 from ..decisions.labels import text
 from ..errors import InputError, counted, warn
 from ..tables import cells
-from ..tables.columns import Columns, Labels, Values, missing
+from ..tables.columns import Columns, Labels, missing
 from ..tables.combinations import in_absent_cells
 from ..tables.design import Design
 from ..tables.expressions import categorical_columns, evaluate, numbers
@@ -25,6 +25,7 @@ from ..tables.syntax import Node
 from ..tables.table import ReadOptions, Table
 from .cases import Cases
 from .question import Question, Variable
+from .usable import clean_columns
 
 
 class Problems:
@@ -194,12 +195,18 @@ def of_table(
     problems.add_each(table.ragged)
     coded = {name for node in nodes for name in categorical_columns(node)}
     guesses: dict[str, list[str]] = {name: [] for n in nodes for name in n.columns}
-    columns = {
-        name: _read_column(
-            table, name, question.variables[name], name in coded, problems, notes
-        )
+    parsed = {
+        name: _parse(table, name, question.variables[name], name in coded, notes)
         for name, notes in guesses.items()
     }
+    columns = {name: own.values for name, own in parsed.items()}
+    clean = clean_columns(columns, table.rows)
+    for name, (values, unreadable) in parsed.items():
+        problems.add_each(unreadable)
+        if name not in clean:
+            problems.add(missing(values), f'"{name}" is missing')
+        if isinstance(values, Labels) and (known := question.variables[name].levels):
+            _add_unseen(name, values, known, problems)
     remarks = Tally(
         notes={n: n for n in table.notes} | {c: n[0] for c, n in guesses.items() if n},
         # The output no longer lines up with the file.
@@ -216,11 +223,9 @@ def of_table(
     numeric = [f.node for f in design.factors if not f.levels] + extras
     if labelled and question.classes:
         _check_levels(question.target, question.classes, columns, problems)
-    _check_finite(
-        [*numeric, *[question.target] * (labelled and not question.classes)],
-        columns,
-        problems,
-    )
+    numeric += [question.target] * (labelled and not question.classes)
+    doubtful = (n for n in numeric if n.kind != "column" or n.value not in clean)
+    _check_finite(doubtful, columns, problems)
     if labelled and question.weights:
         weight = numbers(question.weights, columns, table.rows)
         problems.add(
@@ -236,15 +241,10 @@ def of_table(
     )
 
 
-def _read_column(
-    table: Table,
-    name: str,
-    variable: Variable,
-    coded: bool,
-    problems: Problems,
-    notes: list[str],
-) -> Values:
-    values, unreadable = cells.parse(
+def _parse(
+    table: Table, name: str, variable: Variable, coded: bool, notes: list[str]
+) -> cells.Parsed:
+    return cells.parse(
         table,
         name,
         variable.kind,
@@ -253,11 +253,6 @@ def _read_column(
         categorical=coded,
         notes=notes,
     )
-    problems.add_each(unreadable)
-    problems.add(missing(values), f'"{name}" is missing')
-    if isinstance(values, Labels) and variable.levels:
-        _add_unseen(name, values, variable.levels, problems)
-    return values
 
 
 def _check_levels(
