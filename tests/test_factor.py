@@ -186,6 +186,35 @@ def test_a_wide_ridge_and_its_leverage_are_the_textbooks(intercept):
     np.testing.assert_allclose(left_out, y - residual / (1 - hat), atol=1e-8)
 
 
+@pytest.mark.parametrize("size", [1e3, 1e6, 1e9])
+def test_a_wide_ridge_takes_no_direction_from_a_repeated_row(size):
+    a, b = np.array([[1, 2, 3, 4, 5, 6, 7], [3, 1, 4, 1, 5, 9, 2]]) * size
+    x, step = np.array([a, a, b]), b - a
+    model = od.LeastSquares(ridge=1).fit(x, [0, 1, 2])
+    np.testing.assert_allclose(
+        model.coef_, step / (2 / 3 * step @ step + 1), rtol=0, atol=1e-13 / size
+    )
+    slopes = od.Logistic(ridge=1).fit(x, [0, 1, 1]).coef_[0]
+    np.testing.assert_allclose(slopes / slopes[0], step / step[0], atol=1e-12)
+
+
+def test_a_wide_ridge_treats_large_twin_columns_alike():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(10, 30)), rng.normal(size=10)
+    x[:, :2] = rng.uniform(0, 1e9, (10, 1))
+    first, second, *_ = od.LeastSquares(ridge=1).fit(x, y).coef_
+    np.testing.assert_allclose(first, second, rtol=1e-9)
+
+
+def test_a_slight_wide_ridge_is_the_shortest_exact_fit():
+    rng = np.random.default_rng(0)
+    x, y = rng.uniform(0, 1e9, (10, 30)), rng.normal(size=10)
+    model = od.LeastSquares(ridge=1e-3).fit(x, y)
+    expected = np.linalg.lstsq(x[1:] - x[0], y[1:] - y[0])[0]
+    np.testing.assert_allclose(model.coef_, expected, rtol=1e-10)
+    assert not model.notes_
+
+
 def test_a_wide_ridge_may_have_more_columns_than_a_summary_could():
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(30, 20_000)), rng.normal(size=30)

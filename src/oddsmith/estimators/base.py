@@ -353,4 +353,6 @@ class _Numbered(Sequence[str]):
         return len(self.numbers)
 
     def __getitem__(self, at: Any) -> Any:
+        if isinstance(at, slice):
+            return [f"x{j}" for j in self.numbers[at]]
         return f"x{self.numbers[at]}"

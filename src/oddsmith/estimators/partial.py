@@ -82,7 +82,7 @@ class Summarising(Estimator):
         if earlier is None and hasattr(self, "_summary"):
             raise InputError(
                 "With far more columns than rows, fit keeps no summary to add rows to. "
-                "Give all the batches to partial_fit of a new estimator."
+                "Give all the rows to fit, or every batch to partial_fit."
             )
         with self._threads(X):
             rows, names = self._rows(X, *targets, more=earlier is not None, part=True)

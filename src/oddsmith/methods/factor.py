@@ -257,14 +257,14 @@ def eligible_columns(count: int, *, intercept: bool = True) -> Bools:
     return eligible
 
 
-def aliased_notes(
-    factor: Factor, names: Names, kept: Bools | None = None
-) -> tuple[str, ...]:
+def aliased_notes(factor: Factor, names: Names) -> tuple[str, ...]:
     """A sentence for each column that was left out, naming what it repeats.
 
-    `kept` is for a factor that ends early, though not before the columns explained.
+    Columns past the factor's end are left out too. The first `EXPLAINED` are not such.
     """
-    kept = (factor.kept if kept is None else kept)[1 : 1 + len(names.columns)]
+    kept = factor.kept[1 : 1 + len(names.columns)]
+    if kept.size < len(names.columns):
+        kept = np.pad(kept, (0, len(names.columns) - kept.size))
     if np.count_nonzero(kept) == kept.size:
         return ()
 

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 
@@ -59,9 +58,13 @@ def fit_least_squares(
 
     `moments`, from `summarise_least_squares`, saves reading the source.
     """
-    if ridge and (fewer := row_space(source, names, intercept=intercept)):
+    if ridge and (fewer := row_space(source, names, ridge, intercept=intercept)):
         fit = fit_least_squares(
-            fewer.rows, names, intercept=intercept, frequency=frequency, ridge=ridge
+            fewer.rows,
+            fewer.names,
+            intercept=intercept,
+            frequency=frequency,
+            ridge=ridge,
         )
         return replace(
             fit,
@@ -69,13 +72,17 @@ def fit_least_squares(
             whitener=fewer.turned(fit.linear, fit.whitener[None])[0],
             effects=np.zeros(source.shape[1]),
         )
-    if leading := None if ridge else _leading(source, names, intercept):
-        moments, factor = leading
-    else:
-        moments = moments or summarise_least_squares(source, intercept=intercept)
-        gram = checked_grams(moments, source, names)[0]
-        factor = _factor(source, gram, moments.shift, intercept, ridge)
+    if not ridge and (leading := _leading(source, names, intercept)):
+        return _padded(_solved(*leading, names, frequency, ridge), source.shape[1])
+    moments = moments or summarise_least_squares(source, intercept=intercept)
+    gram = checked_grams(moments, source, names)[0]
+    factor = _factor(source, gram, moments.shift, intercept, ridge)
+    return _solved(moments, factor, names, frequency, ridge)
 
+
+def _solved(
+    moments: Moments, factor: Factor, names: Names, frequency: bool, ridge: float
+) -> LeastSquaresFit:
     beta = -factor.unit[None, :-1, -1]
     beta[0, 0] += factor.shift[-1]
     whitener = factor.whitener[:-1]
@@ -87,13 +94,7 @@ def fit_least_squares(
         rss = max(rss - ridge * float(beta[0, 1:] @ beta[0, 1:]), 0.0)
         used -= ridge * float((whitener[1:] ** 2).sum())  # the hat matrix's trace
     n = float(moments.products.sums[0, 0] if frequency else moments.rows[0])
-    kept, shift = factor.kept[:-1], factor.shift[:-1]
-    if leading:
-        rest = 0, source.shape[1] - shift.size
-        kept = np.pad(kept, rest)
-        effects, shift = np.pad(effects, rest), np.pad(shift, rest)
-        beta, whitener = np.pad(beta, [(0, 0), rest]), np.pad(whitener, [rest, (0, 0)])
-    notes = aliased_notes(factor, names, kept)
+    notes = aliased_notes(factor, names)
     if ridge or n <= used:
         root = whitener[:, :0]
         if not ridge:
@@ -108,7 +109,9 @@ def fit_least_squares(
                 "The fit is perfect up to rounding, so its errors and tests mean "
                 "little.",
             )
-    linear = Linear(shift, kept, np.ascontiguousarray(beta), root[None])
+    linear = Linear(
+        factor.shift[:-1], factor.kept[:-1], np.ascontiguousarray(beta), root[None]
+    )
     log_weight = 0.0 if frequency else moments.log_weight
     return LeastSquaresFit(
         linear,
@@ -142,16 +145,34 @@ def _leading(
     if (block := wide_block(source, names)) is None:
         return None
     rows, varying = len(block.y), np.flatnonzero(np.ptp(block.x, axis=0))
-    # Levels of categories, and other aliases, may take up some of the first places.
-    for width in varying[rows + EXPLAINED : 2 * rows + EXPLAINED + 1 : rows].tolist():
+    # The columns that the notes explain must be among them. Levels of categories,
+    # and other aliases, may take up some of the first places, so try twice.
+    for count in (rows + EXPLAINED, 2 * rows + EXPLAINED):
+        if count >= varying.size:
+            break
+        width = int(varying[count])
         first = Rows(block.x[:, :width], *block[1:], np.resize(source.rounding, width))
         moments = summarise_least_squares(first, intercept=intercept)
-        gram = checked_grams(moments, first, Names([*islice(names.columns, width)]))[0]
+        gram = checked_grams(moments, first, Names(names.columns[:width]))[0]
         eligible = np.r_[eligible_columns(width, intercept=intercept), False]
         factor = factor_exactly(first, gram, moments.shift, eligible)
         if np.count_nonzero(factor.kept) == rows:
             return moments, factor
     return None
+
+
+def _padded(fit: LeastSquaresFit, columns: int) -> LeastSquaresFit:
+    """A fit on the leading columns, with all the later ones aliased."""
+    own, none = fit.linear, (0, 0)
+    rest = 0, columns - own.shift.size
+    linear = Linear(
+        np.pad(own.shift, rest),
+        np.pad(own.kept, rest),
+        np.pad(own.beta, [none, rest]),
+        np.pad(own.root, [none, rest, none]),
+    )
+    whitener, effects = np.pad(fit.whitener, [rest, none]), np.pad(fit.effects, rest)
+    return replace(fit, linear=linear, whitener=whitener, effects=effects)
 
 
 def _factor(

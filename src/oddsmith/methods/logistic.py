@@ -91,10 +91,14 @@ def fit_logistic(
         ridge
         and few
         and not firth
-        and (fewer := row_space(source, names, intercept=intercept))
+        and (fewer := row_space(source, names, ridge, intercept=intercept))
     ):
         fit = fit_logistic(
-            fewer.rows, names, intercept=intercept, ridge=ridge, frequency=frequency
+            fewer.rows,
+            fewer.names,
+            intercept=intercept,
+            ridge=ridge,
+            frequency=frequency,
         )
         return replace(fit, linear=fewer.widened(fit.linear))
     _check_options(classes, columns, ridge, firth)

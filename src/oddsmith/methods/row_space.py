@@ -9,10 +9,10 @@ from typing import NamedTuple, cast
 import numpy as np
 from scipy.linalg import qr
 
-from ..compute.blocks import Block, Rows, Source
+from ..compute.blocks import DECIMAL_ROUNDING, Block, Rows, Source
 from ..compute.jit import Floats
 from .base import Names, refuse_non_finite
-from .factor import eligible_columns
+from .factor import MOST_INFLATION, eligible_columns
 from .linear import Linear
 from .moments import rough_centre
 
@@ -21,8 +21,9 @@ _MOST_CELLS = 50_000_000  # which are held several times over
 
 class RowSpace(NamedTuple):
     rows: Rows  # with x = (the given x - shift) basis
+    names: Names  # as many as those have columns
     shift: Floats
-    basis: Floats  # (p, n), orthonormal
+    basis: Floats  # (p, at most n), orthonormal
 
     def widened(self, linear: Linear) -> Linear:
         """The same scores on the given columns. A ridge fit has no covariance."""
@@ -53,19 +54,51 @@ def wide_block(source: Source, names: Names) -> Block | None:
     return block if block.x.min() > -1e90 and block.x.max() < 1e90 else None
 
 
-def row_space(source: Source, names: Names, *, intercept: bool) -> RowSpace | None:
-    """None if it would save little, or if any column is extreme."""
-    if (block := wide_block(source, names)) is None:
+def row_space(
+    source: Source, names: Names, ridge: float, *, intercept: bool
+) -> RowSpace | None:
+    """None if it would save little, or if the rotation would cost the fit digits."""
+    if (block := wide_block(source, names)) is None or len(block.y) < 2:
         return None
-    count, columns = source.shape
-    shift = rough_centre(source) if intercept else np.zeros(columns)
-    z = block.x - shift
-    sizes = np.abs(z).max(axis=0)
-    if (sizes[sizes > 0] < max(1e-90, 1e-15 * sizes.max())).any():
+    shift = rough_centre(source) if intercept else np.zeros(source.shape[1])
+    spanning = z = block.x - shift
+    if intercept:  # which takes what all rows share, and leaves their differences
+        central = int(np.vecdot(z, z).argmin())
+        spanning = np.delete(block.x, central, axis=0) - block.x[central]
+    sizes = np.abs(spanning).max(axis=0)
+    if (sizes[sizes > 0] < 1e-90).any():
         return None
-    # With the largest first, columns in small units keep their digits.
-    order, basis = np.argsort(-sizes, kind="stable"), np.empty((columns, count))
-    basis[order], turned = qr(z[:, order].T, mode="economic", check_finite=False)
+    penalty = ridge / block.weights().max()
+    basis = _basis(spanning, sizes, penalty)
+    if basis is None:
+        basis = _basis(_independent(spanning, sizes), sizes, penalty)
+    if basis is None:
+        return None
+    turned = z @ basis
     # Repeated rows leave rounding of rounding, which could be too small to square.
     turned[np.abs(turned) < 1e-40 * sizes.max()] = 0
-    return RowSpace(Rows(turned.T, *block[1:]), shift, basis)
+    own = Names(names.columns[: basis.shape[1]], names.classes)
+    return RowSpace(Rows(turned, *block[1:]), own, shift, basis)
+
+
+def _basis(rows: Floats, sizes: Floats, penalty: float) -> Floats | None:
+    """Orthonormal columns that span the rows, if rounding cannot mislead the fit.
+
+    Rounding tilts the basis out of the rows' span, by a column's size times the part
+    of it that lies outside. Only the penalty and the rows' least spread hold the
+    slopes back from following it.
+    """
+    # With the largest first, columns in small units keep their digits.
+    order, basis = np.argsort(-sizes, kind="stable"), np.empty(rows.shape[::-1])
+    basis[order], upper = qr(rows[:, order].T, mode="economic", check_finite=False)
+    tilt = sizes**2 * (np.abs(1 - np.vecdot(basis, basis)) + 1e-16)
+    held = penalty + (upper.diagonal() ** 2).min()
+    return basis if tilt.max() < MOST_INFLATION * held else None
+
+
+def _independent(rows: Floats, sizes: Floats) -> Floats:
+    """Without those that the others give up to rounding, in any units."""
+    scaled = rows / np.where(sizes > 0, sizes, 1)
+    scaled /= np.maximum(np.linalg.norm(scaled, axis=1, keepdims=True), 1e-300)
+    upper, order = qr(scaled.T, mode="r", pivoting=True, check_finite=False)
+    return rows[order[np.abs(upper.diagonal()) > DECIMAL_ROUNDING]]
