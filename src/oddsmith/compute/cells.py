@@ -104,6 +104,7 @@ class Cells:
         _measure_boxes(self.boxes, along, gaps)
         home = self.planes.leaves_of(along[:, :size].T) - cells
         siblings = 1 << (_FIRST * count * cells // self.ids.size).bit_length()
+        # The first round takes each query's own cell and its siblings, marked by -1.
         gaps[home ^ np.arange(min(siblings, cells))[:, None], np.arange(size)] = -1
         yield gaps, np.full(size, -1.0)
         doubt = self.points.rounding(queries)

@@ -27,12 +27,12 @@ class Found(NamedTuple):
 Lists = tuple[NDArray[Any], NDArray[Any]]  # keys and ids, of one width
 
 
-def new_lists(queries: int, count: int, *, whole: bool = False) -> Lists:
-    """Of float64 keys, or `whole` int32 ones. Nothing displaces the padding."""
-    worst, best = (np.int32(2**31 - 1), -(2**31)) if whole else (np.inf, -np.inf)
+def new_lists(queries: int, count: int, *, integer: bool = False) -> Lists:
+    """Of float64 keys, or int32 ones. Nothing displaces the padding."""
+    worst, best = (np.int32(2**31 - 1), -(2**31)) if integer else (np.inf, -np.inf)
     keys = np.full((queries, count + PADDING), worst)
     keys[:, count:] = best
-    return keys, np.zeros(keys.shape, np.int32 if whole else np.int64)
+    return keys, np.zeros(keys.shape, np.int32 if integer else np.int64)
 
 
 def drained(keys: NDArray[Any], ids: NDArray[Any]) -> Lists:

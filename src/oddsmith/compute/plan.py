@@ -22,7 +22,7 @@ _COARSE_PRODUCTS = 5e8  # with fewer, so does finding out whether they would ser
 
 
 class Plan:
-    """No screen serves rows of few real dimensions."""
+    """Which screen to build, if any: rows of few real dimensions go to the tree."""
 
     def __init__(self, x: NDArray[Any], scale: Floats) -> None:
         sample = as_floats(x[:: len(x) // 256 | 1])
@@ -36,6 +36,7 @@ class Plan:
         """Of the rows that cells would leave to screen. None if too many to pay."""
         rows, columns = self.rows, self.centre.size
         screening = rows * (10 + columns) / 200  # nanoseconds a query
+        # Measuring the boxes, searching in rounds, and a query's part of the building.
         cost = 400 + 25 * count + (rows + 20_000) * (85 + columns) / self.queries
         if screening < cost or not self._crowding:
             return None
@@ -51,7 +52,7 @@ class Plan:
         if self.queries * self.rows * columns < _COARSE_PRODUCTS or not self.spare:
             return False
         widening = 7 * NARROW  # costs as much as so many columns save
-        extra = count * (self.spare - 1)
+        extra = count * (self.spare - 1)  # candidates, to be kept and measured
         return bool(extra * (350 + columns) < rows * (columns - widening) / 125)
 
     @functools.cached_property

@@ -112,14 +112,14 @@ class Screen:
         moves, sums = self._round(queries, words, np.arange(size), 0)
         narrow = self.coarse and NARROW
         # ‖x - q‖² = 2 (‖q‖² / 2 - score), and both halves were rounded down.
-        own = BIAS * (self.coarse and not narrow) * sums - words[:, -1, 0]
+        half = BIAS * (self.coarse and not narrow) * sums - words[:, -1, 0]
         slack = self.move + moves + 1e-3  # and the scaling's own rounding
-        keys, lanes = new_lists(size, count, whole=True)
-        bar = np.full(size, _NEVER, np.int32)
+        keys, places = new_lists(size, count, integer=True)
+        bars = np.full(size, _NEVER, np.int32)
 
         def reach() -> Floats:
-            least = np.sqrt(2 * np.maximum(own - bar, 0)) - slack
-            return np.where(bar == _NEVER, np.inf, np.maximum(least, 0) / self.unit)
+            least = np.sqrt(2 * np.maximum(half - bars, 0)) - slack
+            return np.where(bars == _NEVER, np.inf, np.maximum(least, 0) / self.unit)
 
         words, room = query_words(words[..., 0], narrow), size + 4
         work = (
@@ -138,13 +138,13 @@ class Screen:
                 limits,
                 self.coarse,
                 words,
-                bar,
+                bars,
                 *work,
                 keys,
-                lanes,
+                places,
             )
-        keys, lanes = drained(keys, lanes)
-        rows = self.ids.take(lanes)
+        keys, places = drained(keys, places)
+        rows = self.ids.take(places)
         squares, horizon = np.empty(rows.shape), np.empty(size)
         _measure_within(
             self.x,
@@ -152,8 +152,8 @@ class Screen:
             queries,
             rows,
             keys,
-            bar,
-            own,
+            bars,
+            half,
             slack,
             self.unit,
             needed,
@@ -195,31 +195,31 @@ def _screen(
     bars: Words1,
     asking: OutIndex1,
     grouped: _Words2,
-    bar: Words1,
-    lanes: _Words2,
+    grouped_bars: Words1,
+    scores: _Words2,
     keys: _Words2,
-    rows: _Words2,
+    places: _Words2,
 ) -> None:
     """Search each cell for the queries whose gap to it is within their limit.
 
-    Those are grouped in fours, and their gaps struck out.
+    Those are grouped in fours. Their gaps become NaN, which is within no later limit.
     """
-    for own in range(gaps.shape[0]):
+    for box in range(gaps.shape[0]):
         size = 0
         for q in range(limits.size):
             asking[np.uint64(size)] = q
-            size += gaps[own, q] <= limits[q]
+            size += gaps[box, q] <= limits[q]
         for i in range(size):
             at = np.uint64(asking[i])
-            bar[i], gaps[own, at] = bars[at], np.nan
+            grouped_bars[i], gaps[box, at] = bars[at], np.nan
             for word in range(queries.shape[1]):
                 grouped[np.uint64(i >> 2), np.uint64(4 * word + (i & 3))] = queries[
                     at, word
                 ]
         for i in range(size, size + 3):
-            bar[i] = -_NEVER
+            grouped_bars[i] = -_NEVER
         if size:
-            first, last = edges[own], edges[own + 1]
+            first, last = edges[box], edges[box + 1]
             _screen_cell(
                 tiles,
                 first,
@@ -228,13 +228,13 @@ def _screen(
                 asking,
                 grouped,
                 (size + 3) >> 2,
-                bar,
-                lanes,
+                grouped_bars,
+                scores,
                 keys,
-                rows,
+                places,
             )
         for i in range(size):
-            bars[asking[i]] = bar[i]
+            bars[asking[i]] = grouped_bars[i]
 
 
 @helper
@@ -246,14 +246,14 @@ def _screen_cell(
     asking: OutIndex1,
     queries: _Words2,
     groups: int,
-    bar: Words1,
-    lanes: _Words2,
+    bars: Words1,
+    scores: _Words2,
     keys: _Words2,
-    rows: _Words2,
+    places: _Words2,
 ) -> None:
     """Keep the rows of highest score q · x - ‖x‖² / 2. A key is minus a score.
 
-    No row at or under a query's `bar` is kept. After a share f of all tiles, about
+    No row at or under a query's bar is kept. After a share f of all tiles, about
     f m of the final m rows have been met, so the bar is raised to the score of a
     somewhat lower rank than that, which spares most insertions. Should it turn out
     too high, the horizon shows it.
@@ -267,51 +267,53 @@ def _screen_cell(
         if guessing:
             met = count * (tile + 1) / total
             guess = max(count - int(met + 3.5 * math.sqrt(met)) - 4, 0)
-        own = tiles[np.uint64(tile), 0]  # and on, through the words that follow
+        stored = tiles[np.uint64(tile), 0]  # and on, through the words that follow
         for group in range(groups):
             q, fours = 4 * group, queries[group]
             if 64 * q < (words + 1) * _TILE:
                 for line in range(16):
                     prefetch(tiles, (tile + 1, 0, 0), 64 * q + 16 * line)
-            s0 = s1 = s2 = s3 = _load_tile(own, (words * _TILE,))
+            s0 = s1 = s2 = s3 = _load_tile(stored, (words * _TILE,))
             if not coarse:
                 for word in range(words):
-                    points = _load_tile(own, (word * _TILE,))
+                    points = _load_tile(stored, (word * _TILE,))
                     s0 = add_pair_products(s0, points, cell(fours, (4 * word,)))
                     s1 = add_pair_products(s1, points, cell(fours, (4 * word + 1,)))
                     s2 = add_pair_products(s2, points, cell(fours, (4 * word + 2,)))
                     s3 = add_pair_products(s3, points, cell(fours, (4 * word + 3,)))
             elif not NARROW:
-                s0, s1, s2, s3 = _add_quads(own, fours, 0, words, (s0, s1, s2, s3))
+                s0, s1, s2, s3 = _add_quads(stored, fours, 0, words, (s0, s1, s2, s3))
             else:
                 sums = s0, s1, s2, s3
                 for run in range(words // RUN):
-                    sums = _add_run(own, fours, words, run, RUN, sums)
+                    sums = _add_run(stored, fours, words, run, RUN, sums)
                 if words % RUN:
-                    sums = _add_run(own, fours, words, words // RUN, words % RUN, sums)
+                    sums = _add_run(
+                        stored, fours, words, words // RUN, words % RUN, sums
+                    )
                 s0, s1, s2, s3 = sums
-            some = _beats(s0, bar, q) | _beats(s1, bar, q + 1)
-            if some | _beats(s2, bar, q + 2) | _beats(s3, bar, q + 3):
-                store(lanes, (0, 0), s0)
-                store(lanes, (1, 0), s1)
-                store(lanes, (2, 0), s2)
-                store(lanes, (3, 0), s3)
+            some = _beats(s0, bars, q) | _beats(s1, bars, q + 1)
+            if some | _beats(s2, bars, q + 2) | _beats(s3, bars, q + 3):
+                store(scores, (0, 0), s0)
+                store(scores, (1, 0), s1)
+                store(scores, (2, 0), s2)
+                store(scores, (3, 0), s3)
                 for i in range(4):
-                    nearer = bits(bar[q + i] < _load_tile(lanes, (i, 0)))
+                    nearer = bits(bars[q + i] < _load_tile(scores, (i, 0)))
                     while nearer:
                         lane = lowest_bit(nearer)
                         nearer &= nearer - 1
-                        if lanes[i, lane] > bar[q + i]:
-                            key, at = -lanes[i, lane], np.uint64(asking[q + i])
+                        if scores[i, lane] > bars[q + i]:
+                            key, at = -scores[i, lane], np.uint64(asking[q + i])
                             replace_largest(
-                                keys, rows, at, key, tile * _TILE + lane, guess
+                                keys, places, at, key, tile * _TILE + lane, guess
                             )
-                            bar[q + i] = max(bar[q + i], -keys[at, guess])
+                            bars[q + i] = max(bars[q + i], -keys[at, guess])
 
 
 @helper
 def _add_run(
-    own: Words1, fours: Words1, words: int, run: int, count: int, sums: _Sums
+    stored: Words1, fours: Words1, words: int, run: int, count: int, sums: _Sums
 ) -> _Sums:
     at = 4 * (words + run)
     starts = (
@@ -320,7 +322,7 @@ def _add_run(
         _fill_tile(cell(fours, (at + 2,))),
         _fill_tile(cell(fours, (at + 3,))),
     )
-    t0, t1, t2, t3 = _add_quads(own, fours, RUN * run, count, starts)
+    t0, t1, t2, t3 = _add_quads(stored, fours, RUN * run, count, starts)
     return (
         add_pair_products(sums[0], t0, _ONES),
         add_pair_products(sums[1], t1, _ONES),
@@ -331,12 +333,12 @@ def _add_run(
 
 @helper
 def _add_quads(
-    own: Words1, fours: Words1, start: int, count: int, sums: _Sums
+    stored: Words1, fours: Words1, start: int, count: int, sums: _Sums
 ) -> _Sums:
     s0, s1, s2, s3 = sums
     for step in range(count):
         word = start + step
-        points = _load_tile(own, (word * _TILE,))
+        points = _load_tile(stored, (word * _TILE,))
         s0 = add_quad_products(s0, points, cell(fours, (4 * word,)))
         s1 = add_quad_products(s1, points, cell(fours, (4 * word + 1,)))
         s2 = add_quad_products(s2, points, cell(fours, (4 * word + 2,)))
@@ -345,8 +347,8 @@ def _add_quads(
 
 
 @helper
-def _beats(scores: Vector, bar: Words1, q: int) -> Any:
-    return bits(cell(bar, (q,)) < highest(scores))
+def _beats(scores: Vector, bars: Words1, q: int) -> Any:
+    return bits(cell(bars, (q,)) < highest(scores))
 
 
 @kernel
@@ -356,8 +358,8 @@ def _measure_within(
     queries: In2,
     rows: Index2,
     keys: _Words2,
-    bar: Words1,
-    own: In1,
+    bars: Words1,
+    half: In1,
     slack: In1,
     unit: float,
     needed: int,
@@ -366,10 +368,10 @@ def _measure_within(
 ) -> None:
     """Measure candidates in the screen's order, while they might matter."""
     for q in range(rows.shape[0]):
-        edge, farthest, measured = -bar[q], 0.0, 0
+        edge, farthest, measured = -bars[q], 0.0, 0
         # Rows kept before the bar rose lie past the horizon, by no fault of rounding.
         while measured < rows.shape[1] and keys[q, measured] <= edge:
-            least = _least_square(own[q] + keys[q, measured], slack[q], unit)
+            least = _least_square(half[q] + keys[q, measured], slack[q], unit)
             if measured >= needed and least > 1.001 * farthest:
                 edge = keys[q, measured]
                 break
@@ -379,7 +381,7 @@ def _measure_within(
             measured += 1
         for i in range(measured, rows.shape[1]):
             squares[q, i] = np.inf
-        horizon[q] = _least_square(own[q] + edge, slack[q], unit)
+        horizon[q] = _least_square(half[q] + edge, slack[q], unit)
 
 
 @helper

@@ -80,10 +80,12 @@ class Search:
         """Return the queries for which the screens are too blunt."""
         plan = self._plan = self._plan or Plan(self.x, self.scale)
         plan.queries += pending.size
-        if plan.screens and not self._cells and (share := plan.share_in_cells(count)):
+        if not plan.screens:
+            return pending
+        if not self._cells and (share := plan.share_in_cells(count)):
             self._cells = Cells(Projected(self.x, plan.centre, self.scale, plan.axes))
             self._share, self._screens = share, {}
-        for coarse in (True, False) * plan.screens:
+        for coarse in (True, False):
             if not pending.size or (
                 coarse and not plan.coarse_pays(count, self._share)
             ):

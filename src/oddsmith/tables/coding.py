@@ -1,4 +1,4 @@
-"""A column of text as its words and their codes, so that each is handled only once."""
+"""A column of text as its words and their codes, which spares work on every row."""
 
 import numpy as np
 import polars as pl
@@ -15,8 +15,8 @@ _FEW_WORDS = 5  # comparing each row with this many is faster than hashing it
 def coded(series: pl.Series) -> tuple[list[str | None], Ints]:
     """The words in use, which may repeat, and each row's position among them.
 
-    The series holds strings, or categories of either kind. The last word may be a
-    None that no row has.
+    The series holds strings, or categories of either kind. A missing cell's word is
+    None. It may stand last although no row has it, and its position may be -1.
     """
     rows = len(series)
     if rows <= FEW_ROWS or forking.stranded():
