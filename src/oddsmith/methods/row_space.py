@@ -101,4 +101,4 @@ def _independent(rows: Floats, sizes: Floats) -> Floats:
     scaled = rows / np.where(sizes > 0, sizes, 1)
     scaled /= np.maximum(np.linalg.norm(scaled, axis=1, keepdims=True), 1e-300)
     upper, order = qr(scaled.T, mode="r", pivoting=True, check_finite=False)
-    return rows.take(order[np.abs(upper.diagonal()) > DECIMAL_ROUNDING], axis=0)
+    return np.asarray(rows[order[np.abs(upper.diagonal()) > DECIMAL_ROUNDING]])
