@@ -10,7 +10,7 @@ import pandas as pd
 import polars as pl
 from scipy import sparse
 from sklearn.datasets import load_digits
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 
 import oddsmith as od
 
@@ -64,6 +64,21 @@ def parametric(method, kind, rows, columns, classes):
         races.logistic(x, y, weight)
         if method == "Logistic"
         else races.discriminant(method, x, y)
+    )
+
+
+def wide_ridge(method):
+    x = data.correlated(200, 5000)
+    ours, theirs, y = od.LeastSquares(ridge=1), Ridge(), data.numbers(x)
+    if method == "Logistic":
+        ours, y = od.Logistic(ridge=1), data.classes(x)
+        theirs = LogisticRegression(tol=1e-8, max_iter=1000)
+
+    def check(a, b):
+        np.testing.assert_allclose(a.coef_, b.coef_, atol=1e-3 * np.abs(b.coef_).max())
+
+    return Race(
+        lambda: ours.fit(x, y), {"scikit-learn": lambda: theirs.fit(x, y)}, check
     )
 
 
@@ -301,3 +316,5 @@ for _name in ("od.fit", "model.predict"):
                 _rows,
                 _name != "od.fit",
             )
+for _method in ("Least squares", "Logistic"):
+    add(f"{_method} with a ridge, 200 × 5,000", wide_ridge, _method)

@@ -173,8 +173,9 @@ def test_a_wide_table_keeps_the_first_independent_columns(kind, intercept, monke
 
 
 @pytest.mark.parametrize("intercept", [True, False])
-def test_a_wide_ridge_and_its_leverage_are_the_textbooks(intercept):
-    x, y, weight = wide_table("repeated rows")
+@pytest.mark.parametrize("kind", ["normal", "repeated rows"])
+def test_a_wide_ridge_and_its_leverage_are_the_textbooks(kind, intercept):
+    x, y, weight = wide_table(kind)
     z = np.column_stack([np.ones(20), x])[:, 1 - intercept :]
     penalty = np.diag([0] * intercept + [3] * x.shape[1])
     solver = np.linalg.solve((z.T * weight) @ z + penalty, z.T * weight)

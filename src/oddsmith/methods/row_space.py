@@ -9,21 +9,32 @@ from typing import NamedTuple, cast
 import numpy as np
 from scipy.linalg import qr
 
+from ..compute import threads
 from ..compute.blocks import DECIMAL_ROUNDING, Block, Rows, Source
 from ..compute.jit import Floats
 from .base import Names, refuse_non_finite
-from .factor import MOST_INFLATION, eligible_columns
+from .factor import MOST_INFLATION, eligible_columns, factor_quickly
 from .linear import Linear
 from .moments import rough_centre
 
 _MOST_CELLS = 50_000_000  # which are held several times over
+_PRODUCTS = 20_000_000  # worth a thread
+_TINY = 1e-90
+
+
+class _Basis(NamedTuple):
+    """The orthonormal columns of spanning' mix, which are not worth multiplying out."""
+
+    spanning: Floats  # (m, p)
+    mix: Floats  # (m, rank)
+    coordinates: Floats  # (n, rank): of the rows that it was made for
 
 
 class RowSpace(NamedTuple):
     rows: Rows  # with x = (the given x - shift) basis
     names: Names  # as many as those have columns
     shift: Floats
-    basis: Floats  # (p, at most n), orthonormal
+    basis: _Basis
 
     def widened(self, linear: Linear) -> Linear:
         """The same scores on the given columns. A ridge fit has no covariance."""
@@ -33,8 +44,15 @@ class RowSpace(NamedTuple):
 
     def turned(self, linear: Linear, values: Floats) -> Floats:
         """Coefficients (T, 1 + n, r) like `linear`'s, as (T, 1 + p, r)."""
-        own = linear.about_zero(values)
-        return np.concatenate([own[:, :1], self.basis @ own[:, 1:]], axis=1)
+        own, spanning = linear.about_zero(values), self.basis.spanning
+        mixed = self.basis.mix @ own[:, 1:]
+        out = np.empty((len(own), 1 + self.shift.size, own.shape[2]))
+        out[:, 0] = own[:, 0]
+        threads.each(
+            lambda span: np.matmul(spanning[:, span].T, mixed, out=out[:, 1:][:, span]),
+            threads.spans(self.shift.size, 1 + _PRODUCTS // mixed.size),
+        )
+        return out
 
 
 def is_wide(source: Source) -> bool:
@@ -49,51 +67,67 @@ def wide_block(source: Source, names: Names) -> Block | None:
     if not is_wide(source):
         return None
     block = cast(Rows, source).take(slice(None))
+    if block.x.min() > -1e90 and block.x.max() < 1e90:
+        return block
     if not np.isfinite(block.x).all():
         refuse_non_finite(source, names)
-    return block if block.x.min() > -1e90 and block.x.max() < 1e90 else None
+    return None
 
 
 def row_space(
     source: Source, names: Names, ridge: float, *, intercept: bool
 ) -> RowSpace | None:
     """None if it would save little, or if the rotation would cost the fit digits."""
-    if (block := wide_block(source, names)) is None or len(block.y) < 2:
+    if (block := wide_block(source, names)) is None:
         return None
-    shift = rough_centre(source) if intercept else np.zeros(source.shape[1])
-    spanning = z = block.x - shift
+    shift = anchor = np.zeros(source.shape[1])
     if intercept:  # which takes what all rows share, and leaves their differences
-        central = int(np.vecdot(z, z).argmin())
-        spanning = np.delete(block.x, central, axis=0) - block.x[central]
-    sizes = np.abs(spanning).max(axis=0)
-    if (sizes[sizes > 0] < 1e-90).any():
+        shift = rough_centre(source)
+        anchor = block.x[np.abs(block.x[:15] - shift).max(axis=1).argmin()]
+    rows, penalty = block.x - anchor, ridge / block.weights().max()
+    if not (basis := _by_products(rows) or _by_reflections(rows, penalty)):
         return None
-    penalty = ridge / block.weights().max()
-    basis = _basis(spanning, sizes, penalty)
-    if basis is None:
-        basis = _basis(_independent(spanning, sizes), sizes, penalty)
-    if basis is None:
-        return None
-    turned = z @ basis
+    turned = basis.coordinates + basis.spanning @ (anchor - shift) @ basis.mix
     # Repeated rows leave rounding of rounding, which could be too small to square.
-    turned[np.abs(turned) < 1e-40 * sizes.max()] = 0
-    own = Names(names.columns[: basis.shape[1]], names.classes)
+    turned[np.abs(turned) < 1e-40 * np.abs(turned).max()] = 0
+    own = Names(names.columns[: turned.shape[1]], names.classes)
     return RowSpace(Rows(turned, *block[1:]), own, shift, basis)
 
 
-def _basis(rows: Floats, sizes: Floats, penalty: float) -> Floats | None:
-    """Orthonormal columns that span the rows, if rounding cannot mislead the fit.
+def _by_products(rows: Floats) -> _Basis | None:
+    """From the rows' products with each other, if none is near the rest's span."""
+    count, columns = rows.shape
+    gram = threads.reduce(
+        lambda span: rows[:, span] @ rows[:, span].T,
+        threads.spans(columns, max(count, _PRODUCTS // count**2)),
+        threads.add,
+    )
+    if (longest := gram.max()) < _TINY**2:
+        return None
+    size, eligible = longest * rows.any(axis=1), np.ones(count, bool)
+    if not (factor := factor_quickly(gram, np.zeros(count - 1), eligible, size=size)):
+        return None
+    return _Basis(rows, factor.whitener, factor.upper[factor.kept].T)
+
+
+def _by_reflections(rows: Floats, penalty: float) -> _Basis | None:
+    """From QR, if its rounding cannot mislead the fit.
 
     Rounding tilts the basis out of the rows' span, by a column's size times the part
     of it that lies outside. Only the penalty and the rows' least spread hold the
     slopes back from following it.
     """
+    sizes = np.abs(rows).max(axis=0)
+    if not sizes.any() or sizes[sizes > 0].min() < _TINY:
+        return None
     # With the largest first, columns in small units keep their digits.
-    order, basis = np.argsort(-sizes, kind="stable"), np.empty(rows.shape[::-1])
-    basis[order], upper = qr(rows[:, order].T, mode="economic", check_finite=False)
+    order, own = np.argsort(-sizes, kind="stable"), _independent(rows, sizes)
+    basis = np.empty(own.shape[::-1])
+    basis[order], upper = qr(own[:, order].T, mode="economic", check_finite=False)
     tilt = sizes**2 * (np.abs(1 - np.vecdot(basis, basis)) + 1e-16)
-    held = penalty + (upper.diagonal() ** 2).min()
-    return basis if tilt.max() < MOST_INFLATION * held else None
+    if tilt.max() > MOST_INFLATION * (penalty + (upper.diagonal() ** 2).min()):
+        return None
+    return _Basis(basis.T, np.eye(len(own)), rows @ basis)
 
 
 def _independent(rows: Floats, sizes: Floats) -> Floats:
