@@ -8,6 +8,8 @@ from scipy import optimize, special
 from sklearn.datasets import load_digits
 
 import oddsmith as od
+from oddsmith.compute.blocks import Block
+from oddsmith.compute.likelihood import log_likelihood
 from oddsmith.methods import newton
 
 
@@ -328,3 +330,27 @@ def test_a_wide_ridge_minds_extreme_columns():
     model = od.Logistic(ridge=1).fit(x, y)
     gradient = (y - model.predict_proba(x)[:, 1]) @ x[:, 1:]
     np.testing.assert_allclose(gradient, model.coef_[0, 1:], atol=1e-10)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_likelihood_and_its_gradient_are_the_textbooks_in_any_layout(seed):
+    rng = np.random.default_rng(seed)
+    rows, columns, classes = rng.integers([1, 1, 2], [100, 90, 5])
+    x = rng.normal(1e3, 1, (rows, 2 * columns)).astype(rng.choice(["f4", "f8"]))
+    y, weight = rng.integers(classes, size=rows), rng.uniform(0.5, 2, rows)
+    offset = rng.normal(size=rows * (classes == 2))
+    shift, beta = np.full(columns, 1e3), rng.normal(size=(classes - 1, 1 + columns))
+    own = x[:, :columns]
+    for table in (own.copy(), np.asfortranarray(own), own[::-1], x[:, ::2]):
+        z = np.column_stack([np.ones(rows), table - shift])
+        scores = np.vstack(
+            [np.zeros(rows), beta @ z.T + (offset if offset.size else 0)]
+        )
+        logs = special.log_softmax(scores, axis=0)
+        value, gradient, p = log_likelihood(
+            Block(table, y, weight, offset), shift, beta, probabilities=True
+        )
+        residual = weight * ((np.arange(classes)[:, None] == y) - np.exp(logs))
+        np.testing.assert_allclose(value, weight @ logs[y, np.arange(rows)], rtol=1e-12)
+        np.testing.assert_allclose(gradient, residual[1:] @ z, atol=1e-11)
+        np.testing.assert_allclose(p, np.exp(logs), rtol=1e-12)
