@@ -106,5 +106,6 @@ def test_a_forked_child_fits_a_frame_and_refuses_a_file():
     expected = fit_and_score(frame)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(fit_and_score, [frame]).get(timeout=30) == expected
-        with pytest.raises(od.InputError, match="spawn"):
-            pool.apply_async(fit_and_score, ["example:default"]).get(timeout=30)
+        for data in ("example:default", frame.astype({"x": str})):
+            with pytest.raises(od.InputError, match="spawn"):
+                pool.apply_async(fit_and_score, [data]).get(timeout=30)

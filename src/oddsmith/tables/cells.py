@@ -13,7 +13,7 @@ import polars as pl
 from ..compute.jit import Bools, Floats, Ints
 from ..decisions.labels import Label, text
 from ..errors import InputError, listed
-from . import dates, numerals
+from . import dates, forking, numerals
 from .coding import FEW_ROWS, coded
 from .columns import Kind, Labels, Values
 from .spelling import MISSING_WORDS, cleaned, folded, recognised, usual_spellings
@@ -354,7 +354,7 @@ def _column(table: Table, name: str) -> pl.Series:
 def _plain(
     series: pl.Series, table: Table, habit: str = ""
 ) -> tuple[Floats, str] | None:
-    if series.dtype != pl.String or len(series) <= FEW_ROWS:
+    if series.dtype != pl.String or len(series) <= FEW_ROWS or forking.stranded():
         return None
     return numerals.read_plain(series, table.options, table.lean, habit)
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from ..compute.jit import Bools, Floats
 from ..errors import InputError
+from . import forking
 from .columns import Kind
 from .table import ReadOptions, option
 
@@ -52,6 +53,7 @@ def of_typed(series: pl.Series) -> tuple[Kind, Floats]:
 
 
 def read_times(words: Sequence[str]) -> Moments:
+    forking.require_threads("read times from text")
     parts = pl.Series(words, dtype=pl.String).str.extract_groups(f"^{_CLOCK}$")
     clock = parts.struct.unnest()
     alike = clock["h"].is_not_null().to_numpy()
@@ -61,6 +63,7 @@ def read_times(words: Sequence[str]) -> Moments:
 
 def read_dates(words: Sequence[str], options: ReadOptions) -> Moments:
     """Read a column's distinct `words`. Day and month are never told by a guess."""
+    forking.require_threads("read dates from text")
     cells = pl.Series(words, dtype=pl.String)
     parts = cells.str.extract_groups(rf"^(?<day>{_ANY_DAY})(?:(?:T|,? +){_CLOCK})?$")
     clock = parts.struct.unnest()

@@ -1,6 +1,7 @@
 """Polars' threads do not survive a fork, and a child that waits for them hangs.
 
-So a forked child codes the words of a frame in Python, and refuses to read a file.
+So a forked child codes the words of a frame in Python, and refuses to read a file
+or to turn text into numbers or dates.
 """
 
 import os
@@ -25,8 +26,8 @@ def require_threads(work: str) -> None:
     if _stranded:
         raise InputError(
             f"Cannot {work} in a process that was forked after a table was read: "
-            "Polars would hang. Pass a pandas or Polars frame, or start the workers "
-            'with multiprocessing.get_context("spawn").'
+            "Polars would hang. Pass a frame whose numbers and dates are not text, or "
+            'start the workers with multiprocessing.get_context("spawn").'
         )
 
 

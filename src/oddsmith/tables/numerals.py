@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from ..compute.jit import Bools, Floats, Ints
+from . import forking
 from .spelling import MISSING_WORDS
 from .table import ReadOptions, option
 
@@ -85,6 +86,7 @@ def read(
 
     `habit` is the training data's mark, and `commas` says that commas separate cells.
     """
+    forking.require_threads("look for numbers in text")
     cells = _bare(pl.Series(words, dtype=pl.String))
     debits = cells.str.contains(_DEBIT).to_numpy()
     shares = cells.str.ends_with("%").to_numpy()
@@ -111,9 +113,8 @@ def read_plain(
     mark = options.decimal_mark or ("," if lean < -1 else "." if lean >= 0 else "")
     if not mark or options.missing or habit == _OTHER[mark]:
         return None
-    if (first := cells.item(0) or "")[
-        :1
-    ].isalpha() and first.lower() not in MISSING_WORDS:
+    first = cells.item(0) or ""
+    if first[:1].isalpha() and first.lower() not in MISSING_WORDS:  # plainly a label
         return None
     for part in (cells.head(100), cells):  # most other columns show it at once
         if part.str.contains(rf"^0[0-9]|^[0-9]{{16}}|[{_OTHER[mark]}]").any():
