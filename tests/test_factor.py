@@ -195,6 +195,10 @@ def test_a_wide_ridge_takes_no_direction_from_a_repeated_row(size):
     np.testing.assert_allclose(
         model.coef_, step / (2 / 3 * step @ step + 1), rtol=0, atol=1e-13 / size
     )
+    if size > 1e6:  # the third row's pull is lost in the rounding of the first two
+        with pytest.raises(od.InputError, match="raise the ridge"):
+            od.Logistic(ridge=1).fit(x, [0, 1, 1])
+        return
     slopes = od.Logistic(ridge=1).fit(x, [0, 1, 1]).coef_[0]
     np.testing.assert_allclose(slopes / slopes[0], step / step[0], atol=1e-12)
 
@@ -205,6 +209,29 @@ def test_a_wide_ridge_treats_large_twin_columns_alike():
     x[:, :2] = rng.uniform(0, 1e9, (10, 1))
     first, second, *_ = od.LeastSquares(ridge=1).fit(x, y).coef_
     np.testing.assert_allclose(first, second, rtol=1e-9)
+
+
+def spectra(columns):
+    rng = np.random.default_rng(0)
+    x = np.exp(-((np.linspace(0, 1, columns) - rng.random((20, 1))) ** 2) / 0.1)
+    return x, rng.normal(size=20)
+
+
+def test_a_ridge_aliases_no_column_for_its_rounding():
+    x, y = spectra(100)
+    x = (1e7 * x).astype(np.float32)
+    model = od.LeastSquares(ridge=1).fit(x, y)
+    expected = Ridge(solver="svd").fit(x.astype(float), y).coef_
+    np.testing.assert_allclose(model.coef_, expected, atol=1e-6 * abs(expected).max())
+
+
+def test_a_very_wide_ridge_is_right_or_says_why_it_cannot_be():
+    x, y = spectra(12_000)
+    model = od.LeastSquares(ridge=1).fit(1e4 * x, y)
+    expected = Ridge(solver="svd").fit(1e4 * x, y).coef_
+    np.testing.assert_allclose(model.coef_, expected, atol=1e-6 * abs(expected).max())
+    with pytest.raises(od.InputError, match="the ridge is too slight"):
+        model.fit(1e8 * x, y)
 
 
 def test_a_slight_wide_ridge_is_the_shortest_exact_fit():

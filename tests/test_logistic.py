@@ -354,3 +354,13 @@ def test_the_likelihood_and_its_gradient_are_the_textbooks_in_any_layout(seed):
         np.testing.assert_allclose(value, weight @ logs[y, np.arange(rows)], rtol=1e-12)
         np.testing.assert_allclose(gradient, residual[1:] @ z, atol=1e-11)
         np.testing.assert_allclose(p, np.exp(logs), rtol=1e-12)
+
+
+@pytest.mark.parametrize("size", [1e3, 1e6, 1e9])
+@pytest.mark.parametrize("columns", [1, 5])
+def test_a_slight_ridge_is_followed_to_its_summit(columns, size):
+    x = np.zeros((2, columns))
+    x[:, 0] = -size, size
+    score = optimize.brentq(lambda t: 2 * size**2 * special.expit(-t) - t, 0, 200)
+    model = od.Logistic(ridge=1).fit(x, [0, 1])
+    np.testing.assert_allclose(model.coef_[0, 0] * size, score, rtol=1e-9)

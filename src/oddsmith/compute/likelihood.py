@@ -150,7 +150,9 @@ def _to_residuals(
             store(out, (k, start), p)
         if out.shape[0] > classes:
             store(out, (classes + k, start), residual)
-    return w * (own_score - log(own + others))
+    # What the sum rounds away is all the loss of a row that is far from doubt.
+    lost = (others - ((own + others) - own)) * scale
+    return w * (own_score - log(own + others) - lost)
 
 
 @kernel

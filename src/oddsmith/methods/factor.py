@@ -210,9 +210,9 @@ def factor_exactly(
     columns = source.shape[1]
     shift, spread, own_size = exact.extents(gram, shift)
     noise = np.zeros(1 + shift.size)
-    noise[1 : 1 + columns] = (own_size if size is None else size)[
-        :columns
-    ] * source.rounding
+    if not ridge:  # which gives even a column of rounding a slope
+        size = own_size if size is None else size
+        noise[1 : 1 + columns] = size[:columns] * source.rounding
     with_target = shift.size > columns
 
     def of_block(block: Block) -> exact.Pair:

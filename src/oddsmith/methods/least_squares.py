@@ -58,7 +58,9 @@ def fit_least_squares(
 
     `moments`, from `summarise_least_squares`, saves reading the source.
     """
-    if ridge and (fewer := row_space(source, names, ridge, intercept=intercept)):
+    if ridge and (
+        fewer := row_space(source, names, ridge, intercept=intercept, exacting=True)
+    ):
         fit = fit_least_squares(
             fewer.rows,
             fewer.names,

@@ -91,7 +91,11 @@ def fit_logistic(
         ridge
         and few
         and not firth
-        and (fewer := row_space(source, names, ridge, intercept=intercept))
+        and (
+            fewer := row_space(
+                source, names, ridge, intercept=intercept, exacting=False
+            )
+        )
     ):
         fit = fit_logistic(
             fewer.rows,
@@ -151,7 +155,8 @@ def fit_logistic(
         raise InputError(
             "Logistic regression did not converge, so there is no estimate to show. "
             "The classes are nearly separated, or some values are extreme. Look for "
-            "codes such as 999999999 that stand for missing, or set a ridge penalty."
+            "codes such as 999999999 that stand for missing, or "
+            + ("raise the ridge penalty." if ridge else "set a ridge penalty.")
         )
     beta = space.beta(point.theta + outcome.ascent.step)
     linear = Linear(space.shift, space.kept, beta, space.beta(root))

@@ -184,6 +184,9 @@ def _judge(
         if found := separation(likelihood, theta) or separation(likelihood, step):
             return Outcome(ascent, steps, False, found)
         stalled = stalled and largest_change(likelihood, theta, step) < 0.25
+    elif stalled and likelihood.penalty is not None:
+        # A slight penalty puts the summit far along a tail, where steps gain little.
+        stalled = largest_change(likelihood, theta, step) < 1e-3
     return Outcome(ascent, steps, True) if stalled else None
 
 

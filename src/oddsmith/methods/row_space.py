@@ -10,16 +10,18 @@ import numpy as np
 from scipy.linalg import qr
 
 from ..compute import threads
-from ..compute.blocks import DECIMAL_ROUNDING, Block, Rows, Source
+from ..compute.blocks import DECIMAL_ROUNDING, MOST_COLUMNS, Block, Rows, Source
 from ..compute.jit import Floats
+from ..errors import InputError
 from .base import Names, refuse_non_finite
-from .factor import MOST_INFLATION, eligible_columns, factor_quickly
+from .factor import eligible_columns, factor_quickly
 from .linear import Linear
 from .moments import rough_centre
 
 _MOST_CELLS = 50_000_000  # which are held several times over
 _PRODUCTS = 20_000_000  # worth a thread
 _TINY = 1e-90
+_MOST_TILT = 1e9  # leaves seven digits
 
 
 class _Basis(NamedTuple):
@@ -67,7 +69,7 @@ def wide_block(source: Source, names: Names) -> Block | None:
     if not is_wide(source):
         return None
     block = cast(Rows, source).take(slice(None))
-    if block.x.min() > -1e90 and block.x.max() < 1e90:
+    if block.x.min() > -1 / _TINY and block.x.max() < 1 / _TINY:
         return block
     if not np.isfinite(block.x).all():
         refuse_non_finite(source, names)
@@ -75,17 +77,22 @@ def wide_block(source: Source, names: Names) -> Block | None:
 
 
 def row_space(
-    source: Source, names: Names, ridge: float, *, intercept: bool
+    source: Source, names: Names, ridge: float, *, intercept: bool, exacting: bool
 ) -> RowSpace | None:
-    """None if it would save little, or if the rotation would cost the fit digits."""
+    """None if it would save little, or if some cell or column is extreme.
+
+    An `exacting` caller has a route in doubled precision, and gets None too where the
+    rotation would cost digits that this route keeps.
+    """
     if (block := wide_block(source, names)) is None:
         return None
     shift = anchor = np.zeros(source.shape[1])
     if intercept:  # which takes what all rows share, and leaves their differences
         shift = rough_centre(source)
+        # Among a few rows, the nearest to the centre is no outlier.
         anchor = block.x[np.abs(block.x[:15] - shift).max(axis=1).argmin()]
     rows, penalty = block.x - anchor, ridge / block.weights().max()
-    if not (basis := _by_products(rows) or _by_reflections(rows, penalty)):
+    if not (basis := _by_products(rows) or _by_reflections(rows, penalty, exacting)):
         return None
     turned = basis.coordinates + basis.spanning @ (anchor - shift) @ basis.mix
     # Repeated rows leave rounding of rounding, which could be too small to square.
@@ -110,7 +117,7 @@ def _by_products(rows: Floats) -> _Basis | None:
     return _Basis(rows, factor.whitener, factor.upper[factor.kept].T)
 
 
-def _by_reflections(rows: Floats, penalty: float) -> _Basis | None:
+def _by_reflections(rows: Floats, penalty: float, exacting: bool) -> _Basis | None:
     """From QR, if its rounding cannot mislead the fit.
 
     Rounding tilts the basis out of the rows' span, by a column's size times the part
@@ -124,8 +131,14 @@ def _by_reflections(rows: Floats, penalty: float) -> _Basis | None:
     order, own = np.argsort(-sizes, kind="stable"), _independent(rows, sizes)
     basis = np.empty(own.shape[::-1])
     basis[order], upper = qr(own[:, order].T, mode="economic", check_finite=False)
-    tilt = sizes**2 * (np.abs(1 - np.vecdot(basis, basis)) + 1e-16)
-    if tilt.max() > MOST_INFLATION * (penalty + (upper.diagonal() ** 2).min()):
+    outside = np.abs(1 - np.vecdot(basis, basis)) if exacting else 0
+    tilt = sizes**2 * (outside + np.finfo(float).epsneg)
+    if tilt.max() > _MOST_TILT * (penalty + (upper.diagonal() ** 2).min()):
+        if sizes.size > MOST_COLUMNS:
+            raise InputError(
+                f"Beside values of {sizes.max():.2g}, the ridge is too slight to keep "
+                "rounding out of the slopes. Raise it, or scale the columns down."
+            )
         return None
     return _Basis(basis.T, np.eye(len(own)), rows @ basis)
 
