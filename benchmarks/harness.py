@@ -77,7 +77,7 @@ def run(race: Race, rounds: int) -> Result:
             trials[name] = (
                 cold
                 if hopeless or cold > 20
-                else min(_seconds(peer) for _ in range(3 if cold < 0.005 else 1))
+                else min(_seconds(peer) for _ in range(3 if cold < 3 else 1))
             )
         except _CANNOT_FIT:
             continue
