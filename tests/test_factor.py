@@ -111,16 +111,35 @@ def test_exact_products_have_thirty_digits(seed):
         assert error**2 < Fraction(1, 10**60) * gram[i, i] * gram[j, j]
 
 
-@pytest.mark.parametrize("size", [225, 500])
-def test_a_wide_inverse_is_lapacks_on_any_threads(size):
+@pytest.mark.parametrize("size", [225, 449, 512, 514, 643])
+def test_a_wide_factor_and_its_inverse_are_lapacks_on_any_threads(size):
     x = np.random.default_rng(size).normal(size=(size + 5, size))
-    upper = np.asfortranarray(np.linalg.cholesky(x.T @ x).T)
+    gram = x.T @ x
     found = []
     for count in (1, 3):
         with threads.threads(count):
-            found.append(triangular.inverse(upper))
+            upper, failed = triangular.cholesky(np.tril(gram))
+            found.append([upper, triangular.inverse(upper)])
+    assert not failed
     np.testing.assert_array_equal(*found)
-    np.testing.assert_allclose(found[0], np.linalg.inv(upper), atol=1e-12)
+    np.testing.assert_allclose(upper, np.linalg.cholesky(gram).T, atol=1e-11)
+    np.testing.assert_allclose(found[0][1], np.linalg.inv(upper), atol=1e-12)
+
+
+def test_a_wide_factor_of_a_nearly_singular_matrix_is_backward_stable():
+    rng = np.random.default_rng(0)
+    x = np.linalg.qr(rng.normal(size=(600, 600)))[0] * np.geomspace(1, 1e-7, 600)
+    gram = x @ x.T
+    upper, failed = triangular.cholesky(gram)
+    assert not failed
+    assert np.abs(upper.T @ upper - gram).max() < 1e-14 * gram.max()
+
+
+@pytest.mark.parametrize("column", [0, 127, 128, 300, 499])
+def test_a_wide_factor_fails_wherever_a_pivot_is_negative(column):
+    gram = np.eye(500) + 0.1
+    gram[column, column] = -1
+    assert triangular.cholesky(gram)[1]
 
 
 @pytest.mark.parametrize("columns", [2, 3])

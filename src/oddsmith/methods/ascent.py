@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from ..compute import triangular
 from ..compute.jit import Floats
@@ -117,19 +116,19 @@ class Ascent:
 
 def cholesky(matrix: Floats) -> tuple[Floats, bool]:
     """R with R'R = matrix, and whether its diagonal had to be raised a little."""
-    upper, failed = lapack.dpotrf(matrix.T)
-    lift, lifted = 1e-14, bool(failed)
+    upper, failed = triangular.cholesky(matrix)
+    lift, lifted = 1e-14, failed
     while failed and lift < 1e3:
         diagonal = matrix.diagonal()
         floor = np.where(diagonal > 0, diagonal, 1.0)
-        upper, failed = lapack.dpotrf((matrix + np.diag(lift * floor)).T)
+        upper, failed = triangular.cholesky(matrix + np.diag(lift * floor))
         lift *= 100
     return upper, lifted
 
 
 def inverse_root(curvature: Floats) -> tuple[Floats, float]:
     """L with L L' the inverse, and the worst variance inflation (inf if singular)."""
-    return _inverted(curvature, *lapack.dpotrf(curvature.T))
+    return _inverted(curvature, *triangular.cholesky(curvature))
 
 
 def _inverted(curvature: Floats, upper: Floats, failed: bool) -> tuple[Floats, float]:

@@ -10,7 +10,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas
 
 from ..compute import exact, threads, triangular
 from ..compute.blocks import Block, Source
@@ -64,7 +64,7 @@ def factor_quickly(
     """
     size = gram.diagonal() if size is None else size
     kept = eligible & (size > 0)  # a constant is exactly zero after the shift
-    upper, failed = lapack.dpotrf(_only(gram, kept).T)
+    upper, failed = triangular.cholesky(_only(gram, kept))
     if failed:
         return None
     inverse = triangular.inverse(upper)
@@ -119,7 +119,7 @@ def factor_twice(
     kept = eligible & (size > 0)
     # The target's own pivot is not needed, and may have cancelled away.
     spare = np.where(np.arange(size.size) < columns, 0, size)
-    upper, failed = lapack.dpotrf((_only(gram, kept) + np.diag(spare)).T)
+    upper, failed = triangular.cholesky(_only(gram, kept) + np.diag(spare))
     if failed:
         return None
     inverse, root = triangular.inverse(upper), upper.diagonal()
@@ -162,7 +162,7 @@ def factor_around_aliases(
     """
     size = gram.diagonal()
     kept = eligible & (size > 0)
-    upper, failed = lapack.dpotrf((_only(gram, kept) + np.diag(1e-13 * size)).T)
+    upper, failed = triangular.cholesky(_only(gram, kept) + np.diag(1e-13 * size))
     suspect = kept & (upper.diagonal() ** 2 * MOST_INFLATION < size)
     columns = 1 + source.shape[1]
     if failed or not suspect.any() or suspect[columns:].any():
