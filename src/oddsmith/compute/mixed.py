@@ -196,8 +196,19 @@ def some_rows(x: Any, rows: Ints) -> Any:
 def _entry(columns: Narrow, values: In1, at: Any) -> tuple[Any, float]:
     """An entry's column and value."""
     column = columns[np.uint64(at)]
-    value = values[np.uint64(at)] if values.size else 1.0 * (column >= 0)
-    return np.uint64(max(column, 0)), value
+    if values.size:
+        return np.uint32(column), values[np.uint64(at)]
+    return np.uint32(max(column, 0)), 1.0 * (column >= 0)
+
+
+@helper
+def _scatter(
+    columns: Narrow, values: In1, first: Any, last: Any, share: float, out: Out1
+) -> None:
+    """Add a share of each of those entries to its column's place."""
+    for entry in range(np.uint64(first), np.uint64(last)):
+        column, value = _entry(columns, values, entry)
+        out[column] += value * share
 
 
 @kernel
@@ -221,10 +232,7 @@ def _add_transposed(
     for k in range(out.shape[0]):
         slopes = out[k, 1:]
         for i in range(starts.size - 1):
-            share = residual[k, i]
-            for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-                column, value = _entry(columns, values, entry)
-                slopes[column] += value * share
+            _scatter(columns, values, starts[i], starts[i + 1], residual[k, i], slopes)
 
 
 @kernel
@@ -260,7 +268,4 @@ def _add_products(
                     (a, j),
                     multiply_add(load(row, (j,)), value, load(cross, (a, j))),
                 )
-            own = lower[a]
-            for other in range(first, entry + np.uint64(1)):
-                b, partner = _entry(columns, values, other)
-                own[b] += value * partner
+            _scatter(columns, values, first, entry + np.uint64(1), value, lower[a])
