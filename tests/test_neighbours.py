@@ -131,6 +131,22 @@ def test_a_few_queries_get_the_answers_that_many_do(kind, columns, monkeypatch):
         np.testing.assert_array_equal(few, many[:5])
 
 
+@pytest.mark.parametrize(("rows", "columns"), [(24, 2), (333, 1), (1000, 4)])
+@pytest.mark.parametrize("kind", KINDS)
+def test_more_queries_than_rows_get_the_answers_that_a_few_do(kind, rows, columns):
+    rng = np.random.default_rng(columns)
+    x, queries = points(kind, rows, columns, rng), points(kind, 1203, columns, rng)
+    queries[::50] *= 1000
+    for k in (1, 6, 23):
+        model = od.KNNRegressor(k).fit(x, x[:, 0])
+        scanned = model.kneighbors(queries[:100])
+        found = model.kneighbors(queries)
+        nearest = np.sort(cdist(queries, x))[:, :k]
+        np.testing.assert_allclose(found[0], nearest, rtol=1e-13)
+        for few, many in zip(scanned, found, strict=True):
+            np.testing.assert_array_equal(few, many[:100])
+
+
 @pytest.mark.parametrize("columns", [2, 4, 10])
 def test_tied_rows_are_listed_as_a_stable_sort_lists_them(columns):
     rng = np.random.default_rng(columns)

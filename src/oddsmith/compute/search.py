@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import threads
+from . import packets, threads
 from .blocks import rows_of
 from .cells import Cells, Projected
 from .grid import fine_unit
@@ -25,7 +25,7 @@ from .mixed import Mixed
 from .plan import TREE_DIMENSIONS, Plan
 from .scan import nearest_by_scan
 from .screen import Screen
-from .tree import Tree
+from .tree import LEAF, Tree
 
 # Takes the queries' numbers and their candidates; says which are now settled.
 Settle = Callable[[Ints, Found], Bools]
@@ -33,6 +33,8 @@ _Nearest = Callable[[Any, int], Found]
 _Sizes = tuple[int, int]  # how many candidates to measure at least, and to keep
 
 _PILOTS = 64
+_WORTH_SORTING = 1024  # queries, by where they fall
+_WORTH_A_THREAD = 50_000  # cells of candidates, when found in packets
 _SPARE = 1.125  # times the candidates needed, which covers most ties and rounding
 _FEW_QUERIES = 32  # scanning for this many costs about as much as building a screen
 
@@ -57,21 +59,27 @@ class Search:
         """Offer `settle` at least `count` candidates a query, then more as needed."""
         pending = np.arange(len(queries))
         if self._wide and (self._plan or pending.size > self._scans_left):
-            pending = self._run_screens(queries, pending, count, settle)
+            with threads.threads():  # even for a few queries, planning calls BLAS
+                pending = self._run_screens(queries, pending, count, settle)
         if not pending.size:
             return
         nearest: _Nearest
+        size = None
         if self._tree is None and pending.size <= self._scans_left:
             self._scans_left -= pending.size
             nearest = functools.partial(nearest_by_scan, self.x, self.scale)
             count = _with_spare(count, _SPARE)  # or a tie would cost a second scan
         else:
-            tree = self._tree = self._tree or Tree(self.x, self.scale)
-            nearest = tree.nearest
+            many = pending.size >= _WORTH_SORTING
+            many &= packets.pay(self.rows, self.scale.size, pending.size, count)
+            leaf = packets.LEAF if many else LEAF
+            tree = self._tree = self._tree or Tree(self.x, self.scale, leaf)
+            nearest = functools.partial(packets.nearest, tree) if many else tree.nearest
+            if not many or pending.size * count * self.scale.size > _WORTH_A_THREAD:
+                size = 4096
             pending = _by_locality(tree.planes.leaves_of, queries, pending)
         if self._wide:
             nearest = functools.partial(self._remeasured, nearest)
-        size = 4096 if self._tree else None
         _ask_until_settled(nearest, self.rows, queries, pending, count, settle, size)
 
     def _run_screens(
@@ -185,7 +193,7 @@ def _ask(
 ) -> tuple[Ints, Bools]:
     """Return the unsettled queries, and whether more candidates would help each.
 
-    With no `size` for a block of queries, `nearest` shares out the work itself.
+    With no `size` for a block of queries, any sharing out is left to `nearest`.
     """
     count = min(count, rows)
 
@@ -230,7 +238,7 @@ def _take(x: Any, rows: Ints) -> Any:
 def _by_locality(
     leaves_of: Callable[[Floats], Ints], queries: NDArray[Any], pending: Ints
 ) -> Ints:
-    if pending.size < 1024:
+    if pending.size < _WORTH_SORTING:
         return pending
     leaves = np.concatenate(
         threads.each(
