@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_info
 
 import oddsmith as od
 from oddsmith.compute import blocks, threads
+from oddsmith.methods.linear import Linear
 
 KINDS = [od.Logistic, od.LDA, od.QDA, od.KNNClassifier, od.LeastSquares]
 
@@ -27,6 +28,11 @@ def answers(n_jobs=None):
         od.KNNRegressor(n_jobs=n_jobs).fit(x[:, :3], x[:, 3]).predict(x[:501, 4:7])
     )
     found.append(od.LeastSquares().fit(x[:20, :3], x[:20, 3]).coef_)
+    found.append(
+        od.KNNRegressor(n_jobs=n_jobs).fit(x[:99, :2], y[:99]).predict(x[:, 2:4])
+    )
+    wide = rng.normal(size=(1000, 460))
+    found.append(od.LeastSquares(n_jobs=n_jobs).fit(wide, x[:1000, 0]).std_error_)
     return np.concatenate(found)
 
 
@@ -45,6 +51,23 @@ def test_concurrent_callers_get_their_own_answers_and_blas_is_given_back():
         for found in pool.map(answers, [2, 3, None] * 2):
             assert np.array_equal(found, expected)
     assert threadpool_info() == before
+
+
+@pytest.mark.parametrize("kind", [od.Logistic, od.IndicatorRegression, od.LeastSquares])
+def test_blas_is_still_held_while_the_errors_are_published(kind, monkeypatch):
+    """Or its threads would wake, and spin through the next fit."""
+    errors, seen = Linear.std_error.fget, set()
+
+    def watched(linear):
+        seen.update(
+            i["num_threads"] for i in threadpool_info() if i["user_api"] == "blas"
+        )
+        return errors(linear)
+
+    monkeypatch.setattr(Linear, "std_error", property(watched))
+    x = np.random.default_rng(0).normal(size=(500, 21))
+    kind().fit(x[:, 1:], x[:, 0] > 0)
+    assert seen == {1}
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

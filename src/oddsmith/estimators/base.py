@@ -40,17 +40,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _threads(self, X: Any) -> contextlib.AbstractContextManager[None]:
         # A tiny array is one block, and too small for BLAS to start its threads.
-        tiny = (
-            type(X) is np.ndarray
-            and X.ndim == 2
-            and X.shape[1] <= 12
-            and len(X) <= 2000
-        )
-        return (
-            contextlib.nullcontext()
-            if tiny and self.n_jobs is None
-            else threads.threads(self.n_jobs)
-        )
+        plain = type(X) is np.ndarray and X.ndim == 2 and self.n_jobs is None
+        if plain and X.shape[1] <= 12 and len(X) <= 2000 and X.size <= 10_000:
+            return contextlib.nullcontext()
+        return threads.threads(self.n_jobs)
 
     def _matrix(self, X: Any, *, reset: bool) -> Matrix:
         if not reset:

@@ -167,7 +167,7 @@ class Logistic(ScoringClassifier):
                 ridge=options.non_negative("ridge", self.ridge),
                 firth=options.flag("firth", self.firth),
             )
-        estimate, error = _coefficients(fit.linear)
+            estimate, error = _coefficients(fit.linear)
         if len(estimate) > 1:
             estimate, error = (
                 np.pad(rows, ((1, 0), (0, 0))) for rows in (estimate, error)
@@ -206,7 +206,7 @@ class IndicatorRegression(ClassifierMixin, Estimator):  # type: ignore[misc]
         intercept = options.flag("fit_intercept", self.fit_intercept)
         with self._threads(X):
             fit = fit_indicator(*self._source(X, y, sample_weight), intercept=intercept)
-        estimate, error = _coefficients(fit.linear)
+            estimate, error = _coefficients(fit.linear)
         self.intercept_, self.coef_, self.std_error_ = (
             estimate[:, 0],
             estimate[:, 1:],

@@ -84,7 +84,7 @@ class _Neighbours(Estimator):
             ask = functools.partial(copy.copy(self).kneighbors, n_neighbors=k)
             distance, rows = partitioned.arrays(X, ask, (k,), [float, np.int64])
             return (distance, rows) if return_distance else rows
-        with self._threads(fit.x):
+        with self._threads(fit.x if X is None else X):
             queries = fit.x if X is None else fit.queries(self._matrix(X, reset=False))
             if usable_rows(queries, fit.scale) is not None:
                 refuse_non_finite(Rows(queries, NO_FLOATS), Names(self._column_names()))

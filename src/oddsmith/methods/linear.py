@@ -33,7 +33,11 @@ class Linear:
         root = self.root
         if not root.size:
             return np.full(self.beta.shape, np.nan)
-        squares = np.vecdot(root, root)
+        squares = (
+            np.vecdot(root, root)
+            if root.size < 1000  # it starts sooner, but is slow across strides
+            else np.einsum("tjr,tjr->tj", root, root)
+        )
         for t in range(len(root)):  # only the intercept depends on the shift
             intercept = root[t, 0] - self.shift @ root[t, 1:]
             squares[t, 0] = intercept.dot(intercept)
