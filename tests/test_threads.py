@@ -4,12 +4,13 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import oddsmith as od
 from oddsmith.compute import blocks, threads
@@ -53,15 +54,57 @@ def test_concurrent_callers_get_their_own_answers_and_blas_is_given_back():
     assert threadpool_info() == before
 
 
+def blas_threads():
+    return {i["num_threads"] for i in threadpool_info() if i["user_api"] == "blas"}
+
+
+def test_blas_is_given_back_by_another_thread_than_held_it():
+    before, later = blas_threads(), threads.threads()
+    with ThreadPoolExecutor(1) as pool:
+        with threads.threads():
+            pool.submit(later.__enter__).result()
+        assert pool.submit(blas_threads).result() == {1}
+        pool.submit(later.__exit__, None, None, None).result()
+    assert blas_threads() == before
+
+
+def test_a_fit_leaves_other_threads_free_to_limit_blas():
+    def limited():
+        with threadpool_limits(1):
+            return blas_threads()
+
+    with threads.threads():
+        pass
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(limited).result() == {1}
+
+
+def test_a_blas_with_a_limit_for_each_thread_is_held_on_all_of_ours(monkeypatch):
+    class Mkl(threading.local):
+        num_threads = 8
+
+        def set_num_threads(self, count):
+            self.num_threads = count
+
+    def seen(_):
+        together.wait(10)
+        return mkl.num_threads
+
+    mkl, together = Mkl(), threading.Barrier(3)
+    monkeypatch.setattr(threads, "_blas", lambda per_thread: [mkl] * per_thread)
+    monkeypatch.setattr(threads, "_shared", threads._Shared())
+    with threads.threads(3):
+        assert threads.each(seen, range(3)) == [1, 1, 1]
+    assert mkl.num_threads == 8
+
+
 @pytest.mark.parametrize("kind", [od.Logistic, od.IndicatorRegression, od.LeastSquares])
 def test_blas_is_still_held_while_the_errors_are_published(kind, monkeypatch):
     """Or its threads would wake, and spin through the next fit."""
     errors, seen = Linear.std_error.fget, set()
 
     def watched(linear):
-        seen.update(
-            i["num_threads"] for i in threadpool_info() if i["user_api"] == "blas"
-        )
+        seen.update(blas_threads())
         return errors(linear)
 
     monkeypatch.setattr(Linear, "std_error", property(watched))

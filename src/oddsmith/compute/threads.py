@@ -23,6 +23,7 @@ from .jit import Floats
 
 T = TypeVar("T")
 S = TypeVar("S")
+_Counts = list[tuple[Any, int]]  # BLAS libraries, and the threads that they had
 
 # joblib sets the last two in its workers, which keeps us from oversubscribing.
 _VARIABLES = ("ODDSMITH_NUM_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS")
@@ -51,11 +52,13 @@ def threads(n_jobs: int | None = None) -> Iterator[None]:
     if n_jobs is not None and n_jobs < 0:
         n_jobs = max(1, thread_count() + 1 + n_jobs)
     token = _limit.set(n_jobs or _limit.get())
+    own = _hold(_blas(per_thread=True))
     _shared.hold_blas()
     try:
         yield
     finally:
         _shared.release_blas()
+        _restore(own)
         _limit.reset(token)
 
 
@@ -149,40 +152,60 @@ class _Shared:
     """What all callers in a process share."""
 
     def __init__(self) -> None:
-        self.blas_threads: list[tuple[Any, int]] = []
+        self.blas_threads: _Counts = []
         self.reset()
 
     def reset(self) -> None:
         """Start afresh: a forked child inherits the pool but not its threads."""
-        self.pool = ThreadPoolExecutor(1024, thread_name_prefix="oddsmith")
+        self.pool = ThreadPoolExecutor(
+            1024, "oddsmith", initializer=lambda: _hold(_blas(per_thread=True))
+        )
         self.lock = threading.Lock()
         self.holders = 0
-        self._restore_blas()
+        _restore(self.blas_threads)
 
     def hold_blas(self) -> None:
         # The setting is process-wide, so only the last caller out restores it.
         with self.lock:
             self.holders += 1
             if self.holders == 1:
-                self.blas_threads = [(lib, lib.num_threads) for lib in _blas()]
-                for library, _ in self.blas_threads:
-                    library.set_num_threads(1)
+                self.blas_threads = _hold(_blas(per_thread=False))
 
     def release_blas(self) -> None:
         with self.lock:
             self.holders = max(0, self.holders - 1)
             if self.holders == 0:
-                self._restore_blas()
-
-    def _restore_blas(self) -> None:
-        while self.blas_threads:
-            library, count = self.blas_threads.pop()
-            library.set_num_threads(count)
+                _restore(self.blas_threads)
 
 
 @functools.cache
-def _blas() -> list[Any]:
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+def _blas(*, per_thread: bool) -> list[Any]:
+    """The libraries that each thread limits for itself, or else all the others."""
+    found = []
+    for library in _controller().select(user_api="blas").lib_controllers:
+        layer = getattr(library, "threading_layer", None)
+        if per_thread == (library.internal_api == "mkl" or layer == "openmp"):
+            found.append(library)
+    return found
+
+
+def _hold(libraries: list[Any]) -> _Counts:
+    counts = [(library, library.num_threads) for library in libraries]
+    for library in libraries:
+        _set_threads(library, 1)
+    return counts
+
+
+def _restore(counts: _Counts) -> None:
+    while counts:
+        _set_threads(*counts.pop())
+
+
+def _set_threads(library: Any, count: int) -> None:
+    library.set_num_threads(count)
+    # That made this thread OpenBLAS's owner, and every other thread would be ignored.
+    if hasattr(library, "clear_controlling_thread"):
+        library.clear_controlling_thread()
 
 
 def _usable_cores() -> int:
@@ -200,6 +223,7 @@ def _container_quota() -> int:
         return os.cpu_count() or 1
 
 
+_controller = functools.cache(ThreadpoolController)
 _shared = _Shared()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_shared.reset)
