@@ -40,18 +40,18 @@ def climb_firth(
     stranded a rare level, and else the first if no row is far.
     """
     ray, height = _highest_between(likelihood, null, plain, strength)
-    large, gentle = likelihood.work > _CHEAP, True
+    large, gentle, known = likelihood.work > _CHEAP, True, None
     if large:
         there = Ascent(lambda at, both: penalised(likelihood, at, strength, both), ray)
-        gentle = there.decrement < _GENTLE * unit * ray.size
+        gentle, known = there.decrement < _GENTLE * unit * ray.size, there.point
     if large and gentle and not _has_far_rows(likelihood):
-        top, steps, converged = summit(likelihood, ray, unit, strength)
+        top, steps, converged = summit(likelihood, ray, unit, strength, known=known)
         second = None if converged else null
     else:
         top, steps, converged = summit(likelihood, null, unit, strength)
         second = ray if gentle or height > top.value or not converged else None
     if second is not None:
-        other = summit(likelihood, second, unit, strength)
+        other = summit(likelihood, second, unit, strength, known=known)
         if other[2] and not (converged and top.value > other[0].value - 1e-9 * unit):
             top, steps, converged = other
     # The errors come from H alone. Its step is not Firth's, so none is left to take.
@@ -88,17 +88,23 @@ def summit(
     unit: float,
     strength: float,
     free: Floats | None = None,
+    known: Point | None = None,
 ) -> tuple[Point, int, bool]:
     """The peak above `start`, the steps taken, and whether they reached it.
 
-    With `free`, θ moves only along its columns.
+    With `free`, θ moves only along its columns. A `known` point, with its curvature,
+    is not evaluated again.
     """
 
     def moved(by: Floats) -> Floats:
         return by if free is None else free @ by
 
     def objective(by: Floats, curvature: bool) -> Point:
-        point = penalised(likelihood, start + moved(by), strength, curvature)
+        theta = start + moved(by)
+        if known and np.array_equal(theta, known.theta):
+            point = known
+        else:
+            point = penalised(likelihood, theta, strength, curvature)
         if free is None:
             return point._replace(theta=by)
         bound = None if point.curvature is None else free.T @ point.curvature @ free

@@ -16,7 +16,6 @@ import numpy as np
 from ..compute import threads
 from ..compute.blocks import Block
 from ..compute.jit import Floats
-from ..compute.scores import linear_scores
 from .likelihood import Likelihood
 
 # A score counts as zero below this share of the terms that were added to get it.
@@ -37,7 +36,8 @@ def separation(likelihood: Likelihood, theta: Floats) -> Separation | None:
     size = np.abs(theta) * likelihood.reach
     d = likelihood.beta(np.where(size > _NEGLIGIBLE * size.max(), theta, 0.0))
     classes = likelihood.classes
-    absolute = np.abs(d).max(axis=0, keepdims=True)
+    absolute = np.abs(d).max(axis=0)
+    used = np.flatnonzero(absolute[1:])
     widest = _widest_zero(likelihood, d)
 
     def summarise(block: Block) -> Floats:
@@ -46,13 +46,9 @@ def separation(likelihood: Likelihood, theta: Floats) -> Separation | None:
             return np.array([1.0] + [0.0] * classes)
         # Judged row by row, so that one far outlier cannot hide the others' overlap.
         close = np.flatnonzero(np.count_nonzero(margin <= widest, axis=0) > 1)
-        centred, zero = (
-            np.abs(block.x[close] - likelihood.shift),
-            np.zeros(len(block.y)),
-        )
-        zero[close] = (
-            _CANCELLED * linear_scores(centred, 0 * likelihood.shift, absolute)[0]
-        )
+        terms = np.abs(block.x[np.ix_(close, used)] - likelihood.shift[used])
+        zero = np.zeros(len(block.y))
+        zero[close] = _CANCELLED * (absolute[0] + terms @ absolute[1 + used])
         return np.array([np.sum(margin < -zero), *np.sum(margin > zero, axis=1)], float)
 
     counts = likelihood.source.reduce(summarise, threads.add)
