@@ -10,7 +10,9 @@ from sklearn.linear_model import Ridge
 import oddsmith as od
 from oddsmith.compute import exact, threads, triangular
 from oddsmith.compute.blocks import Block, Rows
+from oddsmith.compute.centre import coarse_medians
 from oddsmith.methods import factor, least_squares
+from oddsmith.methods.base import Names
 from oddsmith.methods.leave_one_out import leave_one_out
 
 
@@ -202,7 +204,9 @@ def test_a_wide_ridge_and_its_leverage_are_the_textbooks(kind, intercept):
     np.testing.assert_allclose(model.coef_, (solver @ y)[intercept:], atol=1e-11)
     hat, residual = (z @ solver).diagonal(), y - z @ solver @ y
     np.testing.assert_allclose(model.sigma_**2, weight @ residual**2 / (20 - hat.sum()))
-    left_out = leave_one_out(model._fit, Rows(x, y, weight))
+    rows, names = Rows(x, y, weight), Names(["x"] * x.shape[1])
+    fit = least_squares.fit_least_squares(rows, names, ridge=3, intercept=intercept)
+    left_out = leave_one_out(fit, rows)
     np.testing.assert_allclose(left_out, y - residual / (1 - hat), atol=1e-8)
 
 
@@ -275,3 +279,14 @@ def test_a_wide_ridge_may_have_more_columns_than_a_summary_could():
     x[4, -1] = np.nan
     with pytest.raises(od.InputError, match='"x19999" holds a missing'):
         od.LeastSquares(ridge=50).fit(x, y)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(1, 1), (2, 8), (15, 3), (22, 37)])
+def test_the_rough_centre_is_a_rounded_median(rows, columns):
+    rng = np.random.default_rng(rows)
+    z = rng.normal(3, 1, (rows, columns + 1)) * 10.0 ** rng.integers(-9, 9, columns + 1)
+    z[:, 0] = 0.1
+    low, median, high = np.sort(z, axis=0)[[rows // 4, rows // 2, 3 * rows // 4]]
+    step = np.ldexp(0.25, np.frexp(high - low)[1])
+    expected = np.where(high > low, median - np.fmod(median, step), median)
+    assert coarse_medians(z[:, :-1], z[:, -1].copy()).tolist() == expected.tolist()

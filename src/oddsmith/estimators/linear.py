@@ -120,6 +120,7 @@ class LeastSquares(Summarising, LinearRegressor):
             intercept=options.flag("fit_intercept", self.fit_intercept),
             frequency=options.flag("frequency", self.frequency),
             ridge=options.non_negative("ridge", self.ridge),
+            leverages=False,
         )
         self.sigma_, self.rank_ = fit.sigma, int(np.count_nonzero(fit.linear.kept[1:]))
         self._publish(fit)

@@ -53,10 +53,12 @@ def fit_least_squares(
     frequency: bool = False,
     ridge: float = 0.0,
     moments: Moments | None = None,
+    leverages: bool = True,
 ) -> LeastSquaresFit:
     """Weights are relative precisions, as in R, or with `frequency` repeated rows.
 
-    `moments`, from `summarise_least_squares`, saves reading the source.
+    `moments`, from `summarise_least_squares`, saves reading the source. Without
+    `leverages`, the whitener may be left empty: in a wide table it is half the work.
     """
     if ridge and (
         fewer := row_space(source, names, ridge, intercept=intercept, exacting=True)
@@ -71,7 +73,9 @@ def fit_least_squares(
         return replace(
             fit,
             linear=fewer.widened(fit.linear),
-            whitener=fewer.turned(fit.linear, fit.whitener[None])[0],
+            whitener=fewer.turned(fit.linear, fit.whitener[None])[0]
+            if leverages
+            else np.empty((0, 0)),
             effects=np.zeros(source.shape[1]),
         )
     if not ridge and (leading := _leading(source, names, intercept)):

@@ -69,7 +69,9 @@ def wide_block(source: Source, names: Names) -> Block | None:
     if not is_wide(source):
         return None
     block = cast(Rows, source).take(slice(None))
-    if block.x.min() > -1 / _TINY and block.x.max() < 1 / _TINY:
+    with np.errstate(over="ignore"):
+        squares = np.vecdot(block.x, block.x, axis=int(block.x.flags.c_contiguous))
+    if squares.max() < _TINY**-2:
         return block
     if not np.isfinite(block.x).all():
         refuse_non_finite(source, names)
@@ -111,7 +113,9 @@ def _by_products(rows: Floats) -> _Basis | None:
     )
     if (longest := gram.max()) < _TINY**2:
         return None
-    size, eligible = longest * rows.any(axis=1), np.ones(count, bool)
+    size, eligible = np.full(count, longest), np.ones(count, bool)
+    empty = np.flatnonzero(gram.diagonal() == 0)  # or too small to square
+    size[empty] *= rows[empty].any(axis=1)
     if not (factor := factor_quickly(gram, np.zeros(count - 1), eligible, size=size)):
         return None
     return _Basis(rows, factor.whitener, factor.upper[factor.kept].T)
