@@ -28,6 +28,15 @@ def dense(x):
     return np.asarray(x.toarray() if sparse.issparse(x) else x, float)
 
 
+def floors(x, pairs=1):
+    """The bytes of x, and the arithmetic of its cross-products for so many weights."""
+    if not sparse.issparse(x):
+        return 8 * x.shape[0] * x.shape[1], pairs * x.shape[0] * x.shape[1] ** 2
+    cells = np.diff(x.tocsr().indptr).astype(float)
+    # Here the factor and its inverse count too.
+    return 12 * x.nnz, pairs * (cells @ cells) + 2 * x.shape[1] ** 3 / 3
+
+
 def fit_memory(x):
     return 0.1 * x.shape[0] * x.shape[1] * 8 + 100e6
 
@@ -89,15 +98,7 @@ def least_squares(x, y, weight=None, feed=None):
         .fit()
         .params
     )
-    rows, columns = x.shape
-    return Race(
-        fit(od.LeastSquares()),
-        peers,
-        check,
-        8 * rows * columns,
-        rows * columns**2,
-        fit_memory(x),
-    )
+    return Race(fit(od.LeastSquares()), peers, check, *floors(x), fit_memory(x))
 
 
 def logistic(x, y, weight=None, feed=None):
@@ -145,14 +146,13 @@ def logistic(x, y, weight=None, feed=None):
         if not getattr(model, "separation_", None):
             no_worse(loss(ours), loss(theirs))
 
-    model, (rows, columns) = od.Logistic(), x.shape
+    model = od.Logistic()
     pairs = len(labels) * (len(labels) - 1) / 2
     return Race(
         fit(model),
         peers,
         check,
-        8 * rows * columns,
-        pairs * rows * columns**2,
+        *floors(x, pairs),
         fit_memory(x),
     )
 
