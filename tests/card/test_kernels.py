@@ -112,15 +112,16 @@ def test_log_likelihood(classes, width, dtype, layout):
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-def test_the_gradient_survives_far_in_the_tails(classes):
+def test_the_value_and_gradient_survive_far_in_the_tails(classes):
     x, y = np.array([[-60.0], [70.0]]), np.array([0, classes - 1])
     beta = np.column_stack([np.zeros(classes - 1), np.arange(1.0, classes)])
     expected, found = (
-        log_likelihood(Block(move(x), move(y)), np.zeros(1), beta)[1]
+        log_likelihood(Block(move(x), move(y)), np.zeros(1), beta)[:2]
         for move in (np.asarray, cupy.asarray)
     )
-    assert 0 < np.abs(expected).max() < 1e-20
-    assert_allclose(found, expected, rtol=1e-13)
+    for ours, theirs in zip(found, expected, strict=True):
+        assert 0 < np.abs(theirs).max() < 1e-20
+        assert_allclose(ours, theirs, rtol=1e-13)
 
 
 def test_a_hessian_is_not_shared_among_threads(launched):

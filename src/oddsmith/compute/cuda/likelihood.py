@@ -160,7 +160,8 @@ def _binary(
         large = 1 / (1 + odds)
         small, likely = odds * large, (score >= 0) == second
         other = tl.where(likely, small, large)
-        term = tl.where(likely, 0.0, tl.abs(score)) + tl.log(1 + odds)
+        lost = (odds - ((1 + odds) - 1)) * large  # what the sum rounds away
+        term = tl.where(likely, 0.0, tl.abs(score)) + tl.log(1 + odds) + lost
         value -= tl.where(inside, w * term, 0.0)
         residual = tl.where(inside, w * tl.where(second, other, -other), 0.0)
         first += residual
@@ -195,8 +196,11 @@ def _residuals(
     own, w = k == tl.load(y + row, inside, 0)[None, :], weights_of(weight, row, inside)
     below = score - tl.max(score, 0)[None, :]
     odds = tl.exp(below)
-    others, whole = tl.sum(tl.where(own, 0.0, odds), 0), tl.sum(odds, 0)
-    value = w * (tl.sum(tl.where(own, below, 0.0), 0) - tl.log(whole))
+    ours = tl.sum(tl.where(own, odds, 0.0), 0)
+    others = tl.sum(tl.where(own, 0.0, odds), 0)
+    whole = ours + others
+    lost = (others - (whole - ours)) / whole  # what the sum rounds away
+    value = w * (tl.sum(tl.where(own, below, 0.0), 0) - tl.log(whole) - lost)
     tl.store(values + tl.program_id(0), tl.sum(value, 0))
     scale = (1 / whole)[None, :]
     # 1 - p would cancel to zero in the tail; the others' sum does not.
