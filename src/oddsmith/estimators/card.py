@@ -186,5 +186,6 @@ def _distinct(y: Any) -> tuple[NDArray[Any], NDArray[np.bool_], Any] | None:
     if (span := narrow_range(whole)) is None:
         return None
     places = whole - span.start if span.start else whole
-    present = np.bincount(places).get() > 0  # type: ignore[attr-defined]
+    # The two ends of the range occur in any case.
+    present = to_host(np.bincount(places)) > 0 if span[2:] else np.ones(len(span), bool)
     return np.array(span)[present].astype(y.dtype), present, places

@@ -6,7 +6,6 @@ import numpy as np
 
 from ..compute.blocks import MOST_COLUMNS, Block, Source
 from ..compute.centre import coarse_medians
-from ..compute.device import to_host
 from ..compute.jit import NO_FLOATS, Floats
 from ..compute.mixed import Mixed
 from ..compute.products import Group, Products, by_class, cross_products
@@ -71,9 +70,10 @@ def summarise(
             else 0.0
         )
         if classes:
-            groups = by_class(block, classes)
+            groups, rows = list(by_class(block, classes)), np.zeros(classes)
             products = cross_products(block.x, shift, groups, classes, pooled=pooled)
-            rows = to_host(np.bincount(block.y, minlength=classes)).astype(float)
+            for code, group in groups:
+                rows[code] = group.rows.size
         else:
             y = response(block) if shift.size > block.x.shape[1] else NO_FLOATS
             products = cross_products(
