@@ -20,7 +20,7 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
-        if module.name not in ("__main__", "gpu"):  # which has its own command
+        if module.name not in ("__main__", "cores", "gpu"):  # commands of their own
             importlib.import_module(f"{__package__}.{module.name}")
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)

@@ -77,7 +77,7 @@ def run(race: Race, rounds: int) -> Result:
             trials[name] = (
                 cold
                 if hopeless or cold > 20
-                else min(_seconds(peer) for _ in range(3 if cold < 3 else 1))
+                else min(seconds(peer) for _ in range(3 if cold < 3 else 1))
             )
         except _CANNOT_FIT:
             continue
@@ -90,7 +90,7 @@ def run(race: Race, rounds: int) -> Result:
         # On an aliased column, glum fits or fails as its threads happen to round.
         with contextlib.suppress(*_CANNOT_FIT):
             pairs = [
-                (_seconds(race.ours), _seconds(peer)) for _ in range(min(rounds, count))
+                (seconds(race.ours), seconds(peer)) for _ in range(min(rounds, count))
             ]
             break
     peak = _peak_bytes(race.ours) if race.traced else None
@@ -108,9 +108,9 @@ def _timed(call: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, answer
 
 
-def _seconds(call: Callable[[], Any]) -> float:
+def seconds(call: Callable[[], Any], settle: float = _SETTLE_SECONDS) -> float:
     gc.collect()
-    time.sleep(_SETTLE_SECONDS)
+    time.sleep(settle)
     times = [_timed(call)[0]]
     while sum(times) < _LEAST_SECONDS:
         times.append(_timed(call)[0])
