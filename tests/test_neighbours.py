@@ -418,3 +418,12 @@ def test_many_queries_follow_the_few_that_went_first(kind):
     x, queries = points(kind, 3000, 20, rng), points(kind, 700, 20, rng)
     found = od.KNNRegressor(30).fit(x, x[:, 0]).kneighbors(queries)[0]
     np.testing.assert_allclose(found, np.sort(cdist(queries, x))[:, :30], rtol=1e-13)
+
+
+def test_rows_with_indicators_fall_in_their_own_leaves():
+    """A search that starts on the wrong side of a plane is right, but twice as slow."""
+    rng = np.random.default_rng(0)
+    x = np.column_stack([rng.random(4000) < 0.3, rng.random(4000) / 100])
+    tree = search.Tree(x, np.ones(2))
+    low, high = tree.boxes[tree.planes.leaves_of(x), :, :2].swapaxes(0, 1)
+    assert ((low <= x) & (x <= high)).all()

@@ -24,8 +24,8 @@ from .jit import (
 from .simd import LANES, Vector, bits, cell, filler, loader, multiply_add, store, where
 from .tree import Tree
 
-LEAF = 32  # a packet measures every point of a leaf, so it likes small ones
 _PACKET = 2 * LANES
+LEAF = 2 * _PACKET  # a packet measures every point of a leaf, so it likes small ones
 _LONGEST = 24  # list, all of which moves for each point that enters any lane
 _load, _fill = loader(_PACKET), filler(_PACKET)
 

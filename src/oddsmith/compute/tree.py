@@ -181,8 +181,8 @@ def _partition(
     first: int,
     count: int,
     wrong: OutIndex1,
-) -> int:
-    """Move the points below the pivot to the front, and return how many went."""
+) -> tuple[int, float]:
+    """Move the points below the pivot to the front. Return how many, and the plane."""
     values = points[axis, first : first + count]
     below = equal = 0
     for t in range(count):
@@ -204,7 +204,8 @@ def _partition(
         ids[a], ids[b] = ids[b], ids[a]
         for j in range(points.shape[0]):
             points[j, a], points[j, b] = points[j, b], points[j, a]
-    return left
+    # A query on the plane goes right, so it must lie past points that all went left.
+    return left, np.nextafter(pivot, np.inf) if left == below + equal else pivot
 
 
 @kernel
@@ -237,10 +238,10 @@ def _split_levels(
                     axis, pivot = _choose_plane(
                         points, scale, first, last - first, sample
                     )
-                    middle += _partition(
+                    left, pivot = _partition(
                         points, ids, axis, pivot, first, last - first, wrong
                     )
-                    axes[node], pivots[node] = axis, pivot
+                    axes[node], pivots[node], middle = axis, pivot, first + left
                 edges[2 * node, 0], edges[2 * node, 1] = first, middle
                 edges[2 * node + 1, 0], edges[2 * node + 1, 1] = middle, last
 
