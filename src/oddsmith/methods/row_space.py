@@ -69,8 +69,9 @@ def wide_block(source: Source, names: Names) -> Block | None:
     if not is_wide(source):
         return None
     block = cast(Rows, source).take(slice(None))
+    cells = block.x.T if block.x.flags.f_contiguous else block.x
     with np.errstate(over="ignore"):
-        squares = np.vecdot(block.x, block.x, axis=int(block.x.flags.c_contiguous))
+        squares = np.vecdot(cells, cells)
     if squares.max() < _TINY**-2:
         return block
     if not np.isfinite(block.x).all():
