@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import oddsmith as od
-from oddsmith.compute import blocks, cells, grid, plan, screen, search, simd
+from oddsmith.compute import blocks, cells, grid, plan, screen, search, simd, tree
 
 
 def points(kind, rows, columns, rng):
@@ -420,10 +420,23 @@ def test_many_queries_follow_the_few_that_went_first(kind):
     np.testing.assert_allclose(found, np.sort(cdist(queries, x))[:, :30], rtol=1e-13)
 
 
-def test_rows_with_indicators_fall_in_their_own_leaves():
-    """A search that starts on the wrong side of a plane is right, but twice as slow."""
+@pytest.mark.parametrize("share", [0.02, 0.3, 0.9])
+def test_rows_with_indicators_fall_in_their_own_leaves(share):
+    """A tree that divides ties, or sends them astray, is right but far slower."""
     rng = np.random.default_rng(0)
-    x = np.column_stack([rng.random(4000) < 0.3, rng.random(4000) / 100])
-    tree = search.Tree(x, np.ones(2))
-    low, high = tree.boxes[tree.planes.leaves_of(x), :, :2].swapaxes(0, 1)
-    assert ((low <= x) & (x <= high)).all()
+    x = np.column_stack([rng.random((30_000, 3)) < share, rng.random(30_000) / 100])
+    built = tree.Tree(x, np.ones(4))
+    first, last = built.edges[built.planes.leaves_of(x)].T
+    place = np.argsort(built.ids)
+    assert np.mean((first <= place) & (place < last)) > 0.95
+    assert (last - first).max() <= 2 * tree.LEAF
+
+
+@pytest.mark.parametrize("deepest", [14, 128])
+def test_a_lopsided_tree_finds_the_nearest(deepest, monkeypatch):
+    monkeypatch.setattr(tree, "DEEPEST", deepest)
+    rng = np.random.default_rng(0)
+    x = (rng.random((14_000, 200)) < 0.01) * rng.integers(1, 9, 200) * 1.0
+    found = tree.Tree(x, np.ones(200)).nearest(x[:40] + 0.25, 5)
+    expected = np.sort(cdist(x[:40] + 0.25, x, "sqeuclidean"))[:, :5]
+    np.testing.assert_array_equal(found.squares, expected)

@@ -82,9 +82,10 @@ class Cells:
         rows = points.shape[0]
         tree = Tree(points, np.ones(_AXES), _leaf(rows))
         self.points, self.planes, self.ids = points, tree.planes, tree.ids
-        count = len(tree.edges) // 2
-        self.edges = np.append(tree.edges[count:, 0], rows)
-        self.boxes = tree.boxes[count:].copy()
+        is_leaf = tree.planes.child == np.arange(len(tree.edges))
+        self.leaves = np.flatnonzero(is_leaf)[1:]  # there is no node 0
+        self.edges = np.append(tree.edges[self.leaves, 0], rows)
+        self.boxes = tree.boxes[self.leaves]
 
     def leaves_of(self, queries: Floats) -> Ints:
         return self.planes.leaves_of(self.points.of(queries))
@@ -102,10 +103,11 @@ class Cells:
         along[:, :size] = self.points.of(queries).T
         gaps = np.empty((cells, along.shape[1]))
         _measure_boxes(self.boxes, along, gaps)
-        home = self.planes.leaves_of(along[:, :size].T) - cells
+        home = np.searchsorted(self.leaves, self.planes.leaves_of(along[:, :size].T))
         siblings = 1 << (_FIRST * count * cells // self.ids.size).bit_length()
-        # The first round takes each query's own cell and its siblings, marked by -1.
-        gaps[home ^ np.arange(min(siblings, cells))[:, None], np.arange(size)] = -1
+        # The first round takes each query's own cell and those beside it, marked by -1.
+        beside = home ^ np.arange(siblings)[:, None]
+        gaps[np.minimum(beside, cells - 1), np.arange(size)] = -1
         yield gaps, np.full(size, -1.0)
         doubt = self.points.rounding(queries)
         for share in _SHARES:

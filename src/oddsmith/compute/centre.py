@@ -12,7 +12,8 @@ def coarse_medians(x: Floats, y: Floats) -> Floats:
     """Of each column of a few rows, and of y unless it is empty.
 
     A median is rounded to about a quarter of the column's spread, because a saved
-    model holds it, and it must not be some person's exact value.
+    model holds it, and it must not be some person's exact value. With no spread it
+    stays exact: half the rows share it, and a constant must shift to zero.
     """
     out = np.empty(x.shape[1] + bool(y.size))
     _coarse_medians(x, y, np.zeros((len(x), LANES)), out)

@@ -22,7 +22,7 @@ from .jit import (
     scratch,
 )
 from .simd import LANES, Vector, bits, cell, filler, loader, multiply_add, store, where
-from .tree import Tree
+from .tree import DEEPEST, Tree
 
 _PACKET = 2 * LANES
 LEAF = 2 * _PACKET  # a packet measures every point of a leaf, so it likes small ones
@@ -44,8 +44,8 @@ def nearest(tree: Tree, queries: Floats, count: int) -> Found:
     space = scratch(2 * count + 2 + queries.shape[1], _PACKET)
     found = space[: count + 1].view(np.int64)
     keys, packet = space[count + 1 : 2 * count + 2], space[2 * count + 2 :]
-    nodes, waiting = (tree.edges, *tree.planes, tree.boxes), np.empty(64, np.int64)
-    work = waiting, packet, keys, found
+    nodes = tree.edges, *tree.planes, tree.boxes
+    work = np.empty(DEEPEST + 1, np.int64), packet, keys, found
     _search(tree.points, tree.ids, *nodes, tree.scale, queries, *work, squares, rows)
     return Found(squares, rows, squares[:, -1].copy())
 
@@ -89,6 +89,7 @@ def _search(
     edges: Index2,
     axes: Index1,
     pivots: In1,
+    children: Index1,
     boxes: In3,
     scale: In1,
     queries: In2,
@@ -114,8 +115,9 @@ def _search(
             node = waiting[depth]
             if not bits(_box_distances(boxes, node, packet, scale) < bar):
                 continue
-            if node < axes.size:
-                near = 2 * node + (packet[axes[node], _PACKET // 2] >= pivots[node])
+            if children[node] != node:
+                right = packet[axes[node], _PACKET // 2] > pivots[node]
+                near = children[node] + right
                 waiting[depth], waiting[depth + 1] = near ^ 1, near
                 depth += 2
                 continue

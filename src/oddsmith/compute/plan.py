@@ -17,6 +17,8 @@ from .simd import QUAD_BITS
 from .tree import LEAF, cut_spreads
 
 TREE_DIMENSIONS = 7  # beyond this the screen is faster
+_FLAT_COLUMNS = 16  # up to which mistaking rows for flat costs little
+_FLAT_ROWS = 10_000  # with fewer, a tree saves less than it takes to find out
 _COARSE_ROWS = 10_000  # with fewer, the extra candidates cost more than 8 bits save
 _COARSE_PRODUCTS = 5e8  # with fewer, so does finding out whether they would serve
 
@@ -28,9 +30,18 @@ class Plan:
         sample = as_floats(x[:: len(x) // 256 | 1])
         self.centre = np.sort(sample, axis=0)[len(sample) // 2].copy()
         self.sample, self.rows = (sample - self.centre) * scale, len(x)
-        self.screens = _dimensions(self.sample, len(x)) > TREE_DIMENSIONS
+        few = _dimensions(self.sample, len(x)) <= TREE_DIMENSIONS
+        self.screens = not (few or self._lie_flat())
         self.screens &= len(x) < 2**30  # they number the rows in 32 bits
         self.queries = 0  # that the screens have been asked about so far
+
+    def _lie_flat(self) -> bool:
+        """Whether the rows fill few dimensions, though all their columns vary."""
+        columns = self.centre.size
+        if columns > _FLAT_COLUMNS or self.rows < _FLAT_ROWS or not self._crowding:
+            return False
+        # Under 1, the sample has seen only the gaps between clusters.
+        return bool(1 < self._crowding.dimension < 8 - np.log2(columns))
 
     def share_in_cells(self, count: int) -> float | None:
         """Of the rows that cells would leave to screen. None if too many to pay."""

@@ -64,23 +64,29 @@ class Search:
         if not pending.size:
             return
         nearest: _Nearest
-        size = None
         if self._tree is None and pending.size <= self._scans_left:
             self._scans_left -= pending.size
             nearest = functools.partial(nearest_by_scan, self.x, self.scale)
             count = _with_spare(count, _SPARE)  # or a tie would cost a second scan
+            size = None  # a scan shares out the rows, and not the queries
         else:
-            many = pending.size >= _WORTH_SORTING
-            many &= packets.pay(self.rows, self.scale.size, pending.size, count)
-            leaf = packets.LEAF if many else LEAF
-            tree = self._tree = self._tree or Tree(self.x, self.scale, leaf)
-            nearest = functools.partial(packets.nearest, tree) if many else tree.nearest
-            if not many or pending.size * count * self.scale.size > _WORTH_A_THREAD:
-                size = 4096
+            tree, nearest, size = self._by_tree(pending.size, count)
             pending = _by_locality(tree.planes.leaves_of, queries, pending)
         if self._wide:
             nearest = functools.partial(self._remeasured, nearest)
         _ask_until_settled(nearest, self.rows, queries, pending, count, settle, size)
+
+    def _by_tree(self, queries: int, count: int) -> tuple[Tree, _Nearest, int | None]:
+        """The tree, how to search it, and the size of a block if threads would pay."""
+        columns = self.scale.size
+        packed = queries >= _WORTH_SORTING
+        packed &= packets.pay(self.rows, columns, queries, count)
+        leaf = packets.LEAF if packed else LEAF
+        tree = self._tree = self._tree or Tree(self.x, self.scale, leaf)
+        if not packed:
+            return tree, tree.nearest, 4096
+        shared = queries * count * columns > _WORTH_A_THREAD
+        return tree, functools.partial(packets.nearest, tree), 4096 if shared else None
 
     def _run_screens(
         self, queries: NDArray[Any], pending: Ints, count: int, settle: Settle
@@ -246,7 +252,6 @@ def _by_locality(
             threads.spans(pending.size, 16384),
         )
     )
-    # A narrow type makes the stable sort a radix sort.
-    return pending[
-        np.argsort(leaves.astype(np.min_scalar_type(leaves.max())), kind="stable")
-    ]
+    # With 16 bits the stable sort is a radix sort.
+    leaves >>= max(int(leaves.max()).bit_length() - 16, 0)
+    return pending[np.argsort(leaves.astype(np.uint16), kind="stable")]

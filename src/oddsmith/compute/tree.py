@@ -1,10 +1,16 @@
 """Exact neighbours in few dimensions: a k-d tree with tight boxes.
 
-The tree is complete, so node i has children 2i and 2i + 1 and needs no pointers.
-Pivots are medians of a small sample, which makes a split cost one pass. Points
-are stored by column, and a leaf is scanned a vector at a time.
+Pivots are medians of a small sample, which makes a split cost one pass. Points that
+tie on a plane stay together, however uneven that makes the split: a query among them
+would otherwise have to search both sides. Points are stored by column, and a leaf is
+scanned a vector at a time.
+
+No leaf is under a quarter of the largest size. So the place where a node's points are
+divided can number its children, and threads need not share a counter. The root is 1,
+siblings differ in the last bit, and leaves are numbered in the order of their points.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,24 +50,29 @@ from .simd import (
     where,
 )
 
-LEAF = 96 if LANES == 8 else 48  # the most points in a leaf of average size
+LEAF = 96 if LANES == 8 else 64  # points, beyond which a node is split
 _SCANNED = 16  # points of a leaf at once
 _load_points, _fill_points = loader(_SCANNED), filler(_SCANNED)
 _SAMPLE = 63
-_SHARED_LEVELS = 6  # split level by level, until there is a subtree for every core
+_SHARED_LEVELS = 12  # split one by one, until there is a subtree for every core
 _SHARED_ROWS = 12_288  # a subtree of fewer is not worth sharing out
+DEEPEST = 128  # levels
 
 
 class Planes(NamedTuple):
-    """The column and the value at which each inner node is split."""
+    """The column and the value at which each node is split, and its first child.
+
+    A leaf is its own child, with a plane that nothing passes.
+    """
 
     axis: Ints
     pivot: Floats
+    child: Ints
 
     def leaves_of(self, queries: Floats) -> Ints:
         """Where each query falls. Searching in that order keeps leaves in cache."""
         leaves = np.empty(len(queries), np.int64)
-        _descend(self.axis, self.pivot, queries, leaves)
+        _descend(*self, queries, leaves)
         return leaves
 
 
@@ -73,49 +84,59 @@ class Tree:
         self.scale = np.concatenate([scale, np.zeros(-columns % LANES)])
         # The padding lets the last leaf be read in whole vectors.
         self.points = np.zeros((columns, rows + _SCANNED))
-        self.ids = np.arange(rows)
+        self.ids, self._leaf = np.arange(rows), leaf
 
         def copy(span: slice) -> None:
             self.points[:, span] = x[span].T
 
         threads.each(copy, row_spans(x))
-        leaves = 1 << ((rows - 1) // leaf).bit_length()
-        self.edges = np.zeros((2 * leaves, 2), np.int64)  # each node's points
+        size = self._most_nodes(rows)
+        self.edges = np.zeros((size, 2), np.int64)  # each node's points
         self.edges[1, 1] = rows
-        self.planes = Planes(np.zeros(leaves, np.int64), np.zeros(leaves))
-        self.boxes = np.zeros((2 * leaves, 2, self.scale.size))
-        top = min(_SHARED_LEVELS, (rows // _SHARED_ROWS).bit_length())
-        for level in range(top + 1):
-            levels = 1 if level < top else leaves.bit_length() - 1 - top
-            nodes = range(1 << level, 2 << level)
-            threads.each(self._split, [(node, levels) for node in nodes])
-        for level in reversed(range(leaves.bit_length() - 1)):
-            children = self.boxes[2 << level : 4 << level]
-            parents = self.boxes[1 << level : 2 << level]
-            np.minimum(children[::2, 0], children[1::2, 0], out=parents[:, 0])
-            np.maximum(children[::2, 1], children[1::2, 1], out=parents[:, 1])
+        axis, child = np.zeros((2, size), np.int64)
+        self.planes = Planes(axis, np.zeros(size), child)
+        self.boxes = np.zeros((size, 2, self.scale.size))
+        subtrees, top, large = [1], list[int](), max(rows // 48, _SHARED_ROWS)
+        for _ in range(_SHARED_LEVELS if rows > large else 0):
+            nodes = [node for node in subtrees if self._count(node) > large]
+            threads.each(functools.partial(self._grow, 1), nodes)
+            for node in (node for node in nodes if child[node] != node):
+                at = subtrees.index(node)
+                subtrees[at : at + 1] = child[node], child[node] + 1
+                top.append(node)
+        threads.each(functools.partial(self._grow, DEEPEST - _SHARED_LEVELS), subtrees)
+        for node in reversed(top):
+            left, right = self.boxes[child[node] : child[node] + 2]
+            self.boxes[node] = np.minimum(left, right)[0], np.maximum(left, right)[1]
 
-    def _split(self, task: tuple[int, int]) -> None:
-        node, levels = task
-        first, last = self.edges[node]
-        _split_levels(
+    def _count(self, node: int) -> int:
+        return int(self.edges[node, 1] - self.edges[node, 0])
+
+    def _most_nodes(self, count: int) -> int:
+        return 2 * (count // (self._leaf // 4) + 1)
+
+    def _grow(self, levels: int, node: int) -> None:
+        count = self._count(node)
+        _grow(
             self.points,
             self.ids,
             self.scale,
             node,
             levels,
+            self._leaf,
             self.edges,
             *self.planes,
             self.boxes,
             np.empty(_SAMPLE),
-            np.empty(last - first + 1, np.int64),
+            np.empty(count + 1, np.int64),
+            np.empty(self._most_nodes(count), np.int64),
         )
 
     def nearest(self, queries: Floats, count: int) -> Found:
         """The `count` nearest rows to each query."""
         squares = np.empty((len(queries), count))
         rows, lists = np.empty(squares.shape, np.int64), new_lists(1, count)
-        stack = np.empty(64, np.int64), np.empty(64)
+        stack = np.empty(DEEPEST + 1, np.int64), np.empty(DEEPEST + 1)
         work = np.zeros(self.scale.size), np.empty(_SCANNED)
         nodes = self.edges, *self.planes, self.boxes
         _search(
@@ -146,8 +167,11 @@ def cut_spreads(sample: Floats, leaves: int) -> Floats:
 @helper
 def _choose_plane(
     points: Out2, scale: In1, first: int, count: int, sample: Out1
-) -> tuple[int, float]:
-    """The column that spreads most in a sample of the node, and its median there."""
+) -> tuple[int, float, int]:
+    """The column that spreads most in a sample of the node, and its median there.
+
+    Also the fewest points to leave on a side: half, if the sample is all one point.
+    """
     size = min(count, _SAMPLE if count > 1024 else 15)
     step = count // size
     first += (count - step * (size - 1)) // 2
@@ -169,7 +193,7 @@ def _choose_plane(
             below += sample[other] < sample[i]
         if best < below <= size // 2:
             pivot, best = sample[i], below
-    return axis, pivot
+    return axis, pivot, 0 if widest > 0 else count // 2
 
 
 @helper
@@ -180,18 +204,21 @@ def _partition(
     pivot: float,
     first: int,
     count: int,
+    least: int,
     wrong: OutIndex1,
 ) -> tuple[int, float]:
-    """Move the points below the pivot to the front. Return how many, and the plane."""
+    """Move the points below the pivot to the front. Return how many, and the plane.
+
+    Ties are divided only as far as it takes to leave `least` points on each side.
+    """
     values = points[axis, first : first + count]
     below = equal = 0
     for t in range(count):
         below += values[t] < pivot
         equal += values[t] == pivot
-    # Points on the plane stay together, unless that would unbalance the tree.
     left = below if count - 2 * below < equal else below + equal
-    if not count <= 4 * left <= 3 * count:
-        left = min(max(count // 2, below), below + equal)
+    left = min(max(left, least), count - least)
+    left = min(max(left, below), below + equal)
     quota, misplaced = left - below, 0
     for t in range(count):
         tied = (values[t] == pivot) & (quota > 0)
@@ -204,60 +231,76 @@ def _partition(
         ids[a], ids[b] = ids[b], ids[a]
         for j in range(points.shape[0]):
             points[j, a], points[j, b] = points[j, b], points[j, a]
-    # A query on the plane goes right, so it must lie past points that all went left.
-    return left, np.nextafter(pivot, np.inf) if left == below + equal else pivot
+    # A query on the plane goes left, so it must fall short of ties that went right.
+    return left, np.nextafter(pivot, -np.inf) if left == below else pivot
 
 
 @kernel
-def _split_levels(
+def _grow(
     points: Out2,
     ids: OutIndex1,
     scale: In1,
     root: int,
     levels: int,
+    leaf: int,
     edges: OutIndex2,
     axes: OutIndex1,
     pivots: Out1,
+    children: OutIndex1,
     boxes: Out3,
     sample: Out1,
     wrong: OutIndex1,
+    nodes: OutIndex1,
 ) -> None:
-    """Split `levels` levels below `root`, and box the leaves that this reaches."""
+    """Split at most `levels` levels below `root`. If more than one, box the nodes."""
+    nodes[0], done, made, least = root, 0, 1, leaf // 4
     for level in range(levels + 1):
-        for node in range(root << level, (root + 1) << level):
+        for at in range(done, made):
+            node, done = nodes[at], at + 1
             first, last = edges[node, 0], edges[node, 1]
-            if node >= axes.size:
-                for j in range(points.shape[0]):
-                    low, high = 1e300, -1e300  # an empty box; infinity would give NaN
-                    for t in range(first, last):
-                        low, high = min(low, points[j, t]), max(high, points[j, t])
-                    boxes[node, 0, j], boxes[node, 1, j] = low, high
-            elif level < levels:
-                middle = first
-                if last > first:
-                    axis, pivot = _choose_plane(
-                        points, scale, first, last - first, sample
-                    )
-                    left, pivot = _partition(
-                        points, ids, axis, pivot, first, last - first, wrong
-                    )
-                    axes[node], pivots[node], middle = axis, pivot, first + left
-                edges[2 * node, 0], edges[2 * node, 1] = first, middle
-                edges[2 * node + 1, 0], edges[2 * node + 1, 1] = middle, last
+            count, pivots[node], children[node] = last - first, np.inf, node
+            if level == levels or count <= leaf:
+                continue
+            axis, pivot, fewest = _choose_plane(points, scale, first, count, sample)
+            left, pivot = _partition(
+                points, ids, axis, pivot, first, count, max(fewest, least), wrong
+            )
+            if least <= left <= count - least:  # else the sample was unlucky
+                child = (first + left) // least * 2
+                axes[node], pivots[node], children[node] = axis, pivot, child
+                edges[child, 0], edges[child, 1] = first, first + left
+                edges[child + 1, 0], edges[child + 1, 1] = first + left, last
+                nodes[made], nodes[made + 1] = child, child + 1
+                made += 2
+    for at in range(made - 1 if levels > 1 else -1, -1, -1):
+        node, child = nodes[at], children[nodes[at]]
+        for j in range(points.shape[0]):
+            if child == node:
+                low, high = np.inf, -np.inf
+                for t in range(edges[node, 0], edges[node, 1]):
+                    low, high = min(low, points[j, t]), max(high, points[j, t])
+            else:
+                low = min(boxes[child, 0, j], boxes[child + 1, 0, j])
+                high = max(boxes[child, 1, j], boxes[child + 1, 1, j])
+            boxes[node, 0, j], boxes[node, 1, j] = low, high
 
 
 @kernel
-def _descend(axes: Index1, pivots: In1, queries: Table, nodes: OutIndex1) -> None:
+def _descend(
+    axes: Index1, pivots: In1, children: Index1, queries: Table, nodes: OutIndex1
+) -> None:
     """Level by level, so that no step waits for the one before it."""
-    for q in range(nodes.size):
-        nodes[q] = 1
-    level = 1
-    while level < axes.size:
-        for q in range(nodes.size):
-            node = np.uint64(nodes[q])
-            right = queries[q, np.uint64(axes[node])] >= pivots[node]
-            nodes[q] = 2 * nodes[q] + right
-        level *= 2
+    for first in range(0, nodes.size, 32):
+        last, moved = min(first + 32, nodes.size), True
+        for q in range(first, last):
+            nodes[q] = 1
+        while moved:
+            moved = False
+            for q in range(np.uint64(first), np.uint64(last)):
+                node = np.uint64(nodes[q])
+                right = queries[q, np.uint64(axes[node])] > pivots[node]
+                moved |= children[node] != nodes[q]
+                nodes[q] = children[node] + right
 
 
 @helper
@@ -282,6 +325,7 @@ def _search(
     edges: Index2,
     axes: Index1,
     pivots: In1,
+    children: Index1,
     boxes: In3,
     scale: In1,
     queries: In2,
@@ -300,7 +344,7 @@ def _search(
     if not is its box measured, which is tighter and takes longer. One list serves
     each query in turn, and is emptied from its far end.
     """
-    leaves, count = np.uint64(axes.size), rows.shape[1]
+    count = rows.shape[1]
     for q in range(queries.shape[0]):
         for j in range(queries.shape[1]):
             query[j] = queries[q, j]
@@ -311,11 +355,12 @@ def _search(
             while near:
                 if keys[0, 0] < np.inf:
                     near = _box_distance(boxes, node, query, scale) < keys[0, 0]
-                if not near or node >= leaves:
+                child = np.uint64(children[node])
+                if not near or child == node:
                     break
                 axis = np.uint64(axes[node])
                 gap = query[axis] - pivots[node]
-                node = np.uint64(2) * node + np.uint64(gap >= 0)
+                node = child + np.uint64(gap > 0)
                 waiting[depth], gaps[depth] = (
                     node ^ np.uint64(1),
                     (gap * scale[axis]) ** 2,
