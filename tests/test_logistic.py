@@ -364,3 +364,11 @@ def test_a_slight_ridge_is_followed_to_its_summit(columns, size):
     score = optimize.brentq(lambda t: 2 * size**2 * special.expit(-t) - t, 0, 200)
     model = od.Logistic(ridge=1).fit(x, [0, 1])
     np.testing.assert_allclose(model.coef_[0, 0] * size, score, rtol=1e-9)
+
+
+def test_a_huge_column_in_a_sampled_table_is_named_without_other_noise():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(20_000, 3))
+    x[:, 1] = 1e200 * np.sign(x[:, 1])
+    with pytest.raises(od.InputError, match=r'"x1" holds .* too large to square'):
+        od.Logistic().fit(x, rng.integers(2, size=20_000))

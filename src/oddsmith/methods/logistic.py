@@ -208,9 +208,9 @@ def _coordinates(
     if sample is not None:
         # Columns that are independent in the sample are so in the whole.
         moments = sample.map(lambda own: summarise(own, shift, reach=True)).first()
-        factor = factor_quickly(
-            moments.products.grams()[0], shift, eligible, source.rounding
-        )
+        gram = moments.products.grams()[0]
+        with np.errstate(all="ignore"):  # the cell at fault is named below
+            factor = factor_quickly(gram, shift, eligible, source.rounding)
     if sample is None or not factor or not factor.kept[1:].all():
         moments = summarise(source, shift, reach=True)
         gram = checked_grams(moments, source, names)[0]
