@@ -52,7 +52,7 @@ def stratified_sample(source: Source, rows: Floats) -> Pieces[Rows] | None:
     """
     total, columns = source.shape
     # The sample is held in memory, which the rows of a source in pieces may not fit.
-    share = min(total // 25, 200_000 if isinstance(source, Rows) else 50_000)
+    share = min(total // 25, 400_000 if isinstance(source, Rows) else 50_000)
     size = max(share, 15 * (columns + 1) * max(len(rows) - 1, 2), 1000)
     if total < 4 * size:
         return None
