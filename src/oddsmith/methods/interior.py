@@ -12,8 +12,8 @@ arrives. Nothing here decides the answer: a poor result only costs pivots later.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
+from ..compute import triangular
 from ..compute.blocks import Block
 from ..compute.jit import Floats
 from ..compute.products import Group, cross_products
@@ -121,7 +121,7 @@ def _step(
     a, b, under, over = point
     low, high = under / a, over / b
     pull = 1 / (low + high)
-    factor, failed = lapack.dpotrf(weighted_gram(z, weight * pull))
+    factor, failed = triangular.cholesky(weighted_gram(z, weight * pull))
     if failed:
         return point, np.full(z.shape[1], np.nan)
     imbalance = quantile - b
@@ -129,7 +129,7 @@ def _step(
     def newton(to_under: Floats, to_over: Floats) -> tuple[_Point, Floats]:
         """The direction, given how under and over would change if a did not."""
         push = pull * (to_under - to_over)
-        change = lapack.dpotrs(factor, (weight * (push + imbalance)) @ z)[0]
+        change = triangular.solve(factor, (weight * (push + imbalance)) @ z)
         da = push - pull * (z @ change)
         return _Point(da, -da, to_under - low * da, to_over + high * da), change
 
