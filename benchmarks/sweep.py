@@ -29,6 +29,11 @@ def predictors(kind, rows, columns, seed=0):
         "powers": lambda: rng.uniform(1, 2, (rows, 1)) ** np.arange(1, columns + 1),
         "clustered": lambda: 10 * centres[rng.integers(50, size=rows)] + x / 10,
         "duplicated": lambda: x[rng.integers(rows // 50, size=rows)],
+        "indicators": lambda: np.column_stack([x[:, :2], 3.0 * (x[:, 2:] > 1.5)]),
+        "rare indicators": lambda: (
+            1.0 * (rng.random(x.shape) < np.geomspace(1e-4, 0.2, columns))
+        ),
+        "a rounded sum": lambda: np.column_stack([x[:, 1:], x[:, 1:3].sum(1).round(6)]),
         "float32": lambda: x.astype(np.float32),
         "float32, aliased": lambda: predictors(
             "an aliased column", rows, columns, seed
@@ -56,6 +61,8 @@ def parametric(method, kind, rows, columns, classes):
     if kind == "a rare level in one class":
         x[:, -1] = 0
         x[np.flatnonzero(y == 0)[:5], -1] = 1
+    if kind == "rare indicators":
+        y[x[:, :5].any(axis=1)] = 1
     if kind == "sorted by class":
         x, y = x[np.argsort(y)], np.sort(y)
     if kind == "text labels":
@@ -225,6 +232,8 @@ for _method, _kinds in {
             )
 for _method, _kind, *_shape in (
     ("Least squares", "powers", 200_000, 8, 2),
+    ("Least squares", "a rounded sum", 100_000, 100, 2),
+    ("Logistic", "rare indicators", 20_000, 60, 2),
     ("Least squares", "float32", 100_000, 300, 2),
     ("Least squares", "float32, aliased", 1_000_000, 50, 2),
     ("Least squares", "normal", 200, 1000, 2),
@@ -239,7 +248,7 @@ for _method, _kind, *_shape in (
     _name = "{}, {:,} × {:,}, {}".format(_method, *_shape[:2], _kind)
     _many = f", {_shape[2]} classes" * (_shape[2] > 2)
     add(_name + _many, parametric, _method, _kind, *_shape)
-for _kind in (*_LAYOUTS[:6], "clustered", "duplicated"):
+for _kind in (*_LAYOUTS[:6], "clustered", "duplicated", "indicators"):
     for _columns in (4, 32):
         add(
             f"Neighbours, 50k × {_columns}, 5k queries, {_kind}",
