@@ -17,7 +17,7 @@ from . import launch
 from .launch import Array, Kernel, helper, pieces, shares, side, strided, uploaded
 from .tiles import cells, row_numbers, shift_with_ones, weights_of
 
-_SIDE = 64  # four warps hold a tile of this side in a quarter of their registers
+_SIDE = 64  # two warps hold a tile of this side in half their registers
 _DEPTH = 16  # rows in a step
 
 
@@ -28,31 +28,52 @@ def add_products(
     y: Array,
     out: Products,
 ) -> Products:
-    """Add each group's summary to `out`, and its reach unless that is empty."""
-    q = shift.size
+    """Add each group's summary to `out`, and its reach unless that is empty.
+
+    Nothing is fetched until the last group is launched, so the card is never idle.
+    """
+    q, width = shift.size, side(shift.size + 1, 16, _SIDE)
+    across = pieces(q + 1, width)
+    padded, y = shift_with_ones(shift, across * width), uploaded(y)
+    lower = cupy.zeros((len(out.lower), across * (across + 1) // 2, width, width))
+    sums = cupy.zeros((len(out.sums), across, width))
+    reach = cupy.zeros(across * width) if out.reach.size else None
     for number, group in groups:
-        lower = _lower(x, y, group.weight, group.rows, shift, out.reach)
-        out.lower[number if len(out.lower) > 1 else 0, :q, :q] += lower[:q, :q]
-        out.sums[number] += np.roll(lower[q], 1)
+        tiles = _summed(x, y, group, padded, width, reach)
+        lower[number if len(lower) > 1 else 0] += tiles
+        sums[number] += tiles[-across:, q % width]  # the ones are G's last row
+    whole = np.zeros((across, width, across, width))
+    i, j = np.tri(across).nonzero()
+    for own, tiles in zip(out.lower, lower.get(), strict=True):
+        whole[i, :, j] = tiles
+        own[:q, :q] += whole.reshape(across * width, -1)[:q, :q]
+    out.sums[:] += sums.get().reshape(len(sums), -1)[:, [q, *range(q)]]
+    if reach is not None:
+        np.maximum(out.reach, reach.get()[:q], out=out.reach)
     return out
 
 
-def _lower(
-    x: Array, y: Array, weight: Array, order: Array, shift: Floats, reach: Floats
-) -> Floats:
-    """The lower triangle of G, which here has its ones last. Updates `reach`."""
-    size = shift.size + 1
-    width = side(size, 16, _SIDE)
-    across = pieces(size, width)
-    tiles, rows = across * (across + 1) // 2, order.size or len(x)
+def _summed(
+    x: Array, y: Array, group: Group, shift: Array, width: int, reach: Array
+) -> Array:
+    """The tiles of G's lower triangle, row by row. Updates `reach`, if there is one."""
+    rows, across = group.rows.size or len(x), shift.size // width
+    tiles = across * (across + 1) // 2
     count, share = shares(rows, _DEPTH, launch.PROGRAMS // tiles)
     sums = cupy.empty((count, tiles, width, width))
-    far = cupy.empty((count, across * width)) if reach.size else None
+    far = None if reach is None else cupy.empty((count, shift.size))
+    # Each warp reads its operands through shared memory, as does each stage, and that
+    # is the limit. So there are as few as can hold their values in registers.
+    _, down, along = strided(x)
+    paired = along == 1 and down % 2 == 0  # so that one load fetches two cells
+    plain = paired and not group.weight.size and far is None
+    warps, stages = (2, 1) if plain and width == _SIDE else (width // 16, 3)
     _products(
         count * tiles,
         *strided(x),
-        *map(uploaded, (y, weight, order)),
-        shift_with_ones(shift, across * width),
+        y,
+        *map(uploaded, group),
+        shift,
         sums,
         far,
         rows,
@@ -61,13 +82,12 @@ def _lower(
         ACROSS=across,
         SIDE=width,
         DEPTH=_DEPTH,
+        warps=warps,
+        stages=stages,
     )
-    whole = np.zeros((across, width, across, width))
-    i, j = np.tril_indices(across)
-    whole[i, :, j] = sums.sum(axis=0).get()
     if far is not None:
-        np.maximum(reach, far.max(axis=0).get()[: size - 1], out=reach)
-    return whole.reshape(across * width, -1)[:size, :size]
+        np.maximum(reach, far.max(axis=0), out=reach)
+    return sums.sum(axis=0)
 
 
 @helper
