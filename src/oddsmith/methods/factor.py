@@ -6,6 +6,7 @@ gives way to a second pass, to one around plainly aliased columns, or else to th
 route. All but the last return None for a table that they cannot do justice.
 """
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -25,6 +26,7 @@ MOST_INFLATION = 1e6  # leaves ten digits
 # What is left of a column after the others, as a share of its spread, below which
 # it is aliased however precisely it was stored. NIST's Filip leaves 5e-8.
 _ALIASED = 1e-10
+_CACHED_CELLS = 1 << 17
 _MOST_PROBES = 32  # suspects whose residuals are taken one by one
 EXPLAINED = 10  # aliased columns whose partners are named
 
@@ -130,6 +132,11 @@ def factor_twice(
     change = inverse[:, cancelled] * root[cancelled]
 
     def summarise(block: Block) -> Floats:
+        # Each part is copied, and should stay in the cache until it has been used.
+        spans = threads.spans(len(block.y), max(_CACHED_CELLS // size.size, 256))
+        return functools.reduce(threads.add, (of_part(block.take(s)) for s in spans))
+
+    def of_part(block: Block) -> Floats:
         z = np.empty((len(block.y), size.size))
         z[:, 0] = 1
         np.subtract(block.x, shift[: columns - 1], out=z[:, 1:columns])
