@@ -103,7 +103,8 @@ def _compile(function: Callable[P, R], single: bool) -> Callable[P, R]:
         signature = (signature[0].copy(dtype=types.float32), *signature[1:])
     # Numba watches only the kernel's own file, and would keep running the old
     # helpers of other files after an upgrade. The name is part of its cache key.
-    function.__qualname__ = f"{function.__name__}_{_helpers_digest()}"
+    # Two processes that cache two types under one name can swap their files.
+    function.__qualname__ = f"{function.__name__}_{_helpers_digest()}_{single:d}"
     try:
         dispatcher: Any = numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
     except RuntimeError:  # no writable folder for the cache
