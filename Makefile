@@ -10,7 +10,7 @@ demo: $(VENV)/.has-core
 	$(BIN)/oddsmith predict credit.oddsmith examples/new_customers.csv --keep customer
 
 test: $(VENV)/.has-test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
