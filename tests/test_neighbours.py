@@ -432,11 +432,20 @@ def test_rows_with_indicators_fall_in_their_own_leaves(share):
     assert (last - first).max() <= 2 * tree.LEAF
 
 
-@pytest.mark.parametrize("deepest", [14, 128])
-def test_a_lopsided_tree_finds_the_nearest(deepest, monkeypatch):
-    monkeypatch.setattr(tree, "DEEPEST", deepest)
+def test_a_lopsided_tree_has_small_leaves_and_finds_the_nearest():
     rng = np.random.default_rng(0)
-    x = (rng.random((14_000, 200)) < 0.01) * rng.integers(1, 9, 200) * 1.0
-    found = tree.Tree(x, np.ones(200)).nearest(x[:40] + 0.25, 5)
+    x = np.c_[np.eye(300)[rng.integers(300, size=20_000)], rng.random(20_000) / 1e3]
+    built = tree.Tree(x, np.ones(301))
+    sizes = np.diff(built.edges[built.planes.leaves_of(x)])
+    assert built.levels > 200 and sizes.max() <= 4 * tree.LEAF
     expected = np.sort(cdist(x[:40] + 0.25, x, "sqeuclidean"))[:, :5]
-    np.testing.assert_array_equal(found.squares, expected)
+    np.testing.assert_allclose(built.nearest(x[:40] + 0.25, 5).squares, expected, 1e-13)
+
+
+@pytest.mark.parametrize("centres", [20, 40, 100, 300])
+def test_flat_rows_go_to_the_tree_and_clusters_do_not(centres):
+    rng = np.random.default_rng(centres)
+    flat = rng.normal(size=(20_000, 2)) @ rng.normal(size=(2, 14))
+    assert not plan.Plan(flat, np.ones(14)).screens
+    blobs = rng.uniform(-10, 10, (centres, 14))[rng.integers(centres, size=20_000)]
+    assert plan.Plan(blobs + rng.normal(size=blobs.shape), np.ones(14)).screens

@@ -22,7 +22,7 @@ from .jit import (
     scratch,
 )
 from .simd import LANES, Vector, bits, cell, filler, loader, multiply_add, store, where
-from .tree import DEEPEST, Tree
+from .tree import Tree
 
 _PACKET = 2 * LANES
 LEAF = 2 * _PACKET  # a packet measures every point of a leaf, so it likes small ones
@@ -45,7 +45,7 @@ def nearest(tree: Tree, queries: Floats, count: int) -> Found:
     found = space[: count + 1].view(np.int64)
     keys, packet = space[count + 1 : 2 * count + 2], space[2 * count + 2 :]
     nodes = tree.edges, *tree.planes, tree.boxes
-    work = np.empty(DEEPEST + 1, np.int64), packet, keys, found
+    work = np.empty(tree.levels, np.int64), packet, keys, found
     _search(tree.points, tree.ids, *nodes, tree.scale, queries, *work, squares, rows)
     return Found(squares, rows, squares[:, -1].copy())
 

@@ -17,7 +17,7 @@ from .simd import QUAD_BITS
 from .tree import LEAF, cut_spreads
 
 TREE_DIMENSIONS = 7  # beyond this the screen is faster
-_FLAT_COLUMNS = 16  # up to which mistaking rows for flat costs little
+_FLAT_COLUMNS = 16  # beyond which a tree gains little even on flat rows
 _FLAT_ROWS = 10_000  # with fewer, a tree saves less than it takes to find out
 _COARSE_ROWS = 10_000  # with fewer, the extra candidates cost more than 8 bits save
 _COARSE_PRODUCTS = 5e8  # with fewer, so does finding out whether they would serve
@@ -40,8 +40,9 @@ class Plan:
         columns = self.centre.size
         if columns > _FLAT_COLUMNS or self.rows < _FLAT_ROWS or not self._crowding:
             return False
-        # Under 1, the sample has seen only the gaps between clusters.
-        return bool(1 < self._crowding.dimension < 8 - np.log2(columns))
+        # Clusters seem flat from afar, but less so from the closest pairs.
+        _, afar, close = self._crowding
+        return bool(close < 1.5 * afar and max(afar, close) < 8 - np.log2(columns))
 
     def share_in_cells(self, count: int) -> float | None:
         """Of the rows that cells would leave to screen. None if too many to pay."""
@@ -94,6 +95,7 @@ class _Crowding(NamedTuple):
 
     nearest: float
     dimension: float
+    closest: float  # the dimension again, from first and second neighbours only
 
     def radius(self, count: int) -> float:
         return float(self.nearest * count ** (1 / self.dimension))
@@ -108,7 +110,11 @@ def _crowding(sample: Floats, rows: int) -> _Crowding | None:
         return None
     # The medians of the 1st and 8th hold 0.69 and 7.7 rows.
     dimension = np.log(11) / np.log(far / near)
-    return _Crowding(near * (len(sample) / 0.69 / rows) ** (1 / dimension), dimension)
+    nearest = near * (len(sample) / 0.69 / rows) ** (1 / dimension)
+    # The first's distance over the second's, to the power of the dimension, is uniform.
+    ratios = np.sort(squares[:, 1] / np.maximum(squares[:, 2], 1e-300))
+    quartile = min(max(ratios[3 * len(ratios) // 4], 1e-300), 0.999)
+    return _Crowding(nearest, dimension, 2 * np.log(0.75) / np.log(quartile))
 
 
 def _coarse_spare(crowding: _Crowding | None, columns: int, unit: float) -> float:

@@ -100,6 +100,7 @@ def cross_products(
 ) -> Products:
     """Summarise [x, y] - shift for each (number, group), of `count` possible groups.
 
+    No number may come twice.
     With `pooled`, the groups keep their own sums but share one matrix.
     """
     q = shift.size

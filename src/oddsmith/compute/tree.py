@@ -56,7 +56,6 @@ _load_points, _fill_points = loader(_SCANNED), filler(_SCANNED)
 _SAMPLE = 63
 _SHARED_LEVELS = 12  # split one by one, until there is a subtree for every core
 _SHARED_ROWS = 12_288  # a subtree of fewer is not worth sharing out
-DEEPEST = 128  # levels
 
 
 class Planes(NamedTuple):
@@ -99,12 +98,13 @@ class Tree:
         subtrees, top, large = [1], list[int](), max(rows // 48, _SHARED_ROWS)
         for _ in range(_SHARED_LEVELS if rows > large else 0):
             nodes = [node for node in subtrees if self._count(node) > large]
-            threads.each(functools.partial(self._grow, 1), nodes)
+            threads.each(functools.partial(self._grow, False), nodes)
             for node in (node for node in nodes if child[node] != node):
                 at = subtrees.index(node)
                 subtrees[at : at + 1] = child[node], child[node] + 1
                 top.append(node)
-        threads.each(functools.partial(self._grow, DEEPEST - _SHARED_LEVELS), subtrees)
+        depths = threads.each(functools.partial(self._grow, True), subtrees)
+        self.levels = _SHARED_LEVELS + max(depths)  # at most
         for node in reversed(top):
             left, right = self.boxes[child[node] : child[node] + 2]
             self.boxes[node] = np.minimum(left, right)[0], np.maximum(left, right)[1]
@@ -115,14 +115,14 @@ class Tree:
     def _most_nodes(self, count: int) -> int:
         return 2 * (count // (self._leaf // 4) + 1)
 
-    def _grow(self, levels: int, node: int) -> None:
+    def _grow(self, whole: bool, node: int) -> int:
         count = self._count(node)
-        _grow(
+        return _grow(
             self.points,
             self.ids,
             self.scale,
             node,
-            levels,
+            whole,
             self._leaf,
             self.edges,
             *self.planes,
@@ -136,7 +136,7 @@ class Tree:
         """The `count` nearest rows to each query."""
         squares = np.empty((len(queries), count))
         rows, lists = np.empty(squares.shape, np.int64), new_lists(1, count)
-        stack = np.empty(DEEPEST + 1, np.int64), np.empty(DEEPEST + 1)
+        stack = np.empty(self.levels, np.int64), np.empty(self.levels)
         work = np.zeros(self.scale.size), np.empty(_SCANNED)
         nodes = self.edges, *self.planes, self.boxes
         _search(
@@ -241,7 +241,7 @@ def _grow(
     ids: OutIndex1,
     scale: In1,
     root: int,
-    levels: int,
+    whole: bool,
     leaf: int,
     edges: OutIndex2,
     axes: OutIndex1,
@@ -251,15 +251,16 @@ def _grow(
     sample: Out1,
     wrong: OutIndex1,
     nodes: OutIndex1,
-) -> None:
-    """Split at most `levels` levels below `root`. If more than one, box the nodes."""
-    nodes[0], done, made, least = root, 0, 1, leaf // 4
-    for level in range(levels + 1):
+) -> int:
+    """Split `root` once, or make its `whole` subtree and boxes. Return the levels."""
+    nodes[0], done, made, levels, least = root, 0, 1, 0, leaf // 4
+    while done < made:
+        levels += 1
         for at in range(done, made):
             node, done = nodes[at], at + 1
             first, last = edges[node, 0], edges[node, 1]
             count, pivots[node], children[node] = last - first, np.inf, node
-            if level == levels or count <= leaf:
+            if count <= leaf or (levels > 1 and not whole):
                 continue
             axis, pivot, fewest = _choose_plane(points, scale, first, count, sample)
             left, pivot = _partition(
@@ -272,7 +273,7 @@ def _grow(
                 edges[child + 1, 0], edges[child + 1, 1] = first + left, last
                 nodes[made], nodes[made + 1] = child, child + 1
                 made += 2
-    for at in range(made - 1 if levels > 1 else -1, -1, -1):
+    for at in range(made - 1 if whole else -1, -1, -1):
         node, child = nodes[at], children[nodes[at]]
         for j in range(points.shape[0]):
             if child == node:
@@ -283,6 +284,7 @@ def _grow(
                 low = min(boxes[child, 0, j], boxes[child + 1, 0, j])
                 high = max(boxes[child, 1, j], boxes[child + 1, 1, j])
             boxes[node, 0, j], boxes[node, 1, j] = low, high
+    return levels
 
 
 @kernel
