@@ -163,12 +163,20 @@ class _Cut(Mapped):
     """A GPU's blocks in parts, for NumPy's functions, whose every step is a copy."""
 
     def reduce(self, summarise: Callable[[Block], S], merge: Callable[[S, S], S]) -> S:
-        def in_parts(block: Block) -> S:
-            size = max(_CARD_COPIED_CELLS // (self.columns + 1), 1)
-            parts = map(block.take, threads.spans(len(block.y), size))
-            return functools.reduce(merge, map(summarise, parts))
+        size = max(_CARD_COPIED_CELLS // (self.columns + 1), 1)
+        return self.source.reduce(in_parts(summarise, merge, size), merge)
 
-        return self.source.reduce(in_parts, merge)
+
+def in_parts(
+    summarise: Callable[[Block], S], merge: Callable[[S, S], S], rows: int
+) -> Callable[[Block], S]:
+    """The same summary, taken of at most so many of a block's rows at a time."""
+
+    def of_block(block: Block) -> S:
+        parts = map(block.take, threads.spans(len(block.y), rows))
+        return functools.reduce(merge, map(summarise, parts))
+
+    return of_block
 
 
 def reaches_card(source: Source) -> bool:

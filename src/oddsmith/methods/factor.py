@@ -6,7 +6,6 @@ gives way to a second pass, to one around plainly aliased columns, or else to th
 route. All but the last return None for a table that they cannot do justice.
 """
 
-import functools
 import math
 from dataclasses import dataclass
 
@@ -14,7 +13,7 @@ import numpy as np
 from scipy.linalg import blas
 
 from ..compute import exact, threads, triangular
-from ..compute.blocks import Block, Source
+from ..compute.blocks import Block, Source, in_parts
 from ..compute.device import to_host
 from ..compute.jit import Bools, Floats, Ints
 from ..compute.scores import linear_scores
@@ -132,11 +131,6 @@ def factor_twice(
     change = inverse[:, cancelled] * root[cancelled]
 
     def summarise(block: Block) -> Floats:
-        # Each part is copied, and should stay in the cache until it has been used.
-        spans = threads.spans(len(block.y), max(_CACHED_CELLS // size.size, 256))
-        return functools.reduce(threads.add, (of_part(block.take(s)) for s in spans))
-
-    def of_part(block: Block) -> Floats:
         z = np.empty((len(block.y), size.size))
         z[:, 0] = 1
         np.subtract(block.x, shift[: columns - 1], out=z[:, 1:columns])
@@ -145,7 +139,9 @@ def factor_twice(
         return np.asarray((residuals.T * block.weights()) @ z)
 
     again = gram.copy()
-    again[cancelled] = source.reduce(summarise, threads.add)
+    # Each part is copied, and should stay in the cache until it has been used.
+    by_parts = in_parts(summarise, threads.add, max(_CACHED_CELLS // size.size, 256))
+    again[cancelled] = source.reduce(by_parts, threads.add)
     first = np.eye(size.size)
     first[:, cancelled] = change
     if ridge:
