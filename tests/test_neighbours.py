@@ -432,6 +432,14 @@ def test_rows_with_indicators_fall_in_their_own_leaves(share):
     assert (last - first).max() <= 2 * tree.LEAF
 
 
+def test_a_tree_on_rare_counts_finds_the_nearest_to_the_last_bit():
+    rng = np.random.default_rng(0)
+    x = (rng.random((14_000, 200)) < 0.01) * rng.integers(1, 9, 200) * 1.0
+    found = tree.Tree(x, np.ones(200)).nearest(x[:40] + 0.25, 5)
+    expected = np.sort(cdist(x[:40] + 0.25, x, "sqeuclidean"))[:, :5]
+    np.testing.assert_array_equal(found.squares, expected)
+
+
 def test_a_lopsided_tree_has_small_leaves_and_finds_the_nearest():
     rng = np.random.default_rng(0)
     x = np.c_[np.eye(300)[rng.integers(300, size=20_000)], rng.random(20_000) / 1e3]
